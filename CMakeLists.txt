@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(geosweep LANGUAGES C CXX)
+
+option(GEOSWEEP_TRAINER "Build geosweep-train, which needs LibTorch" ON)
+option(GEOSWEEP_TESTS "Build the tests and benchmarks" OFF)
+
+include(setup/cmake/targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+
+add_subdirectory(proto)
+add_subdirectory(common)
+add_subdirectory(common/rpc)
+add_subdirectory(server)
+add_subdirectory(worker/agent)
+add_subdirectory(client)
+add_subdirectory(client/import)
+if(GEOSWEEP_TRAINER)
+  add_subdirectory(worker/trainer)
+endif()
+if(GEOSWEEP_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,20 @@
+// What a run of the built-in trainer costs, in closed form. `params` is fully resolved.
+#pragma once
+
+#include <cstdint>
+
+#include "common/value.h"
+
+namespace geosweep {
+
+struct Cost {
+  int64_t parameters = 0;
+  double tokens = 0;  // trained on, over the whole run
+  double flops = 0;   // forward and backward, over the whole run
+  // Per device, with the smallest micro-batch that the run allows.
+  uint64_t memory_bytes = 0;
+};
+
+Cost cost_of(const Params& params, int64_t vocab_size);
+
+}  // namespace geosweep

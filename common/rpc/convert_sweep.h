@@ -1,0 +1,11 @@
+#pragma once
+
+#include "common/sweep.h"
+#include "geosweep/v1/sweep_service.pb.h"
+
+namespace geosweep::rpc {
+
+v1::SweepSpec to_proto(const SweepSpec& spec);
+SweepSpec from_proto(const v1::SweepSpec& spec);
+
+}  // namespace geosweep::rpc

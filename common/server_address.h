@@ -1,0 +1,29 @@
+// How a server tells programs on its machine where it listens: the file DIR/server.json.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace geosweep {
+
+struct ServerAddress {
+  std::string grpc;      // host:port, with a loopback host in place of a wildcard
+  std::string http;      // empty without one
+  std::string instance;  // as GetServer returns it
+  int pid = 0;
+  bool tls = false;
+  bool schedules = true;
+};
+
+// A server holds an exclusive flock on DIR/server.lock for as long as it lives.
+std::filesystem::path server_lock_path(const std::filesystem::path& dir);
+
+// The server writes it once it answers calls, and removes it on a clean exit.
+void write_server_address(const std::filesystem::path& dir, const ServerAddress& address);
+void remove_server_address(const std::filesystem::path& dir);
+
+// Empty when there is no such file. One that a killed server left is returned too: the lock tells.
+std::optional<ServerAddress> read_server_address(const std::filesystem::path& dir);
+
+}  // namespace geosweep

@@ -1,0 +1,96 @@
+// A sweep as its file gives it, and the runs that it stands for.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/dataset.h"
+#include "common/ids.h"
+#include "common/value.h"
+
+namespace geosweep {
+
+inline constexpr std::string_view kBuiltinTrainer = "builtin";
+inline constexpr int64_t kMaxRunsPerSweep = 100'000;
+inline constexpr size_t kMaxSweepFileBytes = size_t{1} << 20;
+inline constexpr int kMaxNesting = 32;
+
+// One parameter with its values, as spelled. Lines count from 1, and are 0 or absent when unknown.
+struct Setting {
+  std::string name;
+  std::vector<Value> values;
+  int line = 0;
+  std::vector<int> value_lines;
+};
+
+struct SweepSpec {
+  std::string name;
+  std::string source;   // the file's name, for errors
+  std::string trainer;  // empty for the built-in one
+  bool same_batches = false;
+  int priority = 0;
+  std::vector<Setting> parameters;
+  std::vector<std::vector<Setting>> exclude;
+  std::vector<std::vector<Setting>> include;
+  std::vector<std::string> compare_by;
+  Params compare_baseline;
+  int compare_line = 0;
+  std::map<std::string, DatasetHash> dataset_hashes;  // for the `dataset` values that are paths
+  std::string text;                                   // the file as written
+};
+
+struct PlannedRun {
+  RunId id;       // empty while its dataset's content is unknown
+  Params params;  // fully resolved, without what does not apply
+  std::optional<DatasetHash> dataset;
+  int64_t steps = 0;
+  int ranks = 1;
+  std::optional<int64_t> divergence_patience;  // empty for `never`
+  // What a worker must offer to take it, such as "trainer@1" and "geonorm@1". Empty when custom.
+  std::vector<std::string> recipes;
+  // Equal for runs that see the same batches. Empty when nothing promises that.
+  std::string batches_key;
+  // Equal for runs that differ only in what leaves the model and the optimizer alone, such as
+  // `revision` or `eval_tokens`. Such runs are not each other's siblings.
+  std::string recipe_key;
+  // The axes' values at each place where the file reaches this run: canonical, but `default` where
+  // the file says so, and without axes that do not apply. Never empty.
+  std::vector<Params> positions;
+  std::string arm;  // a label such as "geonorm/sqrt"; never empty
+};
+
+struct Plan {
+  SweepName name;
+  std::string trainer;  // kBuiltinTrainer or a custom one's name
+  // Canonical names, in the file's order, of the parameters that have several values.
+  std::vector<std::string> axes;
+  // The file's choice, or else the default one.
+  std::vector<std::string> compare_by;
+  Params compare_baseline;  // canonical; empty for the default
+  // Distinct, in the order in which they should start: seed by seed, so that an unfinished sweep
+  // already compares every arm.
+  std::vector<PlannedRun> runs;
+};
+
+// What a `dataset` value stands for. It returns nothing when that cannot be known (planning without
+// a server) or when a custom trainer's value is just text, and throws when the value is wrong.
+using DatasetLookup = std::function<std::optional<Dataset>(const std::string& value)>;
+
+// Validates and expands. Throws bad_input as "FILE:LINE: what; the way out", and refuses a sweep
+// over the limits without expanding it.
+Plan expand(const SweepSpec& spec, const DatasetLookup& find_dataset);
+
+// The label of a position under the `by` axes, such as "geonorm/sqrt" or "pre/lr=0.001".
+std::string arm_label(const Params& position, const std::vector<std::string>& by);
+
+// A name and a value that a user typed, as in `--baseline norm=Pre-Norm`, in the spelling that
+// positions have. Throws bad_input.
+std::string canonical_name(const std::string& trainer, const std::string& name);
+Value canonical_value(const std::string& trainer, const std::string& name, const Value& value);
+
+}  // namespace geosweep

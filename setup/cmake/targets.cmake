@@ -1,0 +1,54 @@
+# How every target is built. The trainer includes this too when it is a project of its own.
+include_guard(GLOBAL)
+
+get_filename_component(GEOSWEEP_ROOT "${CMAKE_CURRENT_LIST_DIR}/../.." ABSOLUTE)
+set(GEOSWEEP_ROOT "${GEOSWEEP_ROOT}" CACHE INTERNAL "")
+set(GEOSWEEP_SANITIZERS "" CACHE STRING "The value of -fsanitize, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+add_link_options(-Wl,--as-needed)
+if(GEOSWEEP_SANITIZERS)
+  add_compile_options(-fsanitize=${GEOSWEEP_SANITIZERS} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -O1 -g1)
+  add_link_options(-fsanitize=${GEOSWEEP_SANITIZERS})
+endif()
+
+# The .cpp files of some folders, without main.cpp.
+function(geosweep_sources variable)
+  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+function(geosweep_warnings target)
+  target_include_directories(${target} PUBLIC "${GEOSWEEP_ROOT}")
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror>)
+endfunction()
+
+# geosweep_library(NAME SOURCES ... LINK ...)
+function(geosweep_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC ${arg_LINK})
+  geosweep_warnings(${name})
+endfunction()
+
+# geosweep_program(NAME SOURCES ... LINK ...)
+function(geosweep_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LINK})
+  geosweep_warnings(${name})
+endfunction()

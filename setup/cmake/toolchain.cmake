@@ -1,0 +1,26 @@
+# The compiler and libraries of a conda environment made from setup/environments/build.yml:
+# the one that GEOSWEEP_BUILD_ENV names, or else the one that ./dev installs.
+if(DEFINED ENV{GEOSWEEP_CACHE})
+  set(cache "$ENV{GEOSWEEP_CACHE}")
+elseif(DEFINED ENV{XDG_CACHE_HOME})
+  set(cache "$ENV{XDG_CACHE_HOME}/geosweep")
+else()
+  set(cache "$ENV{HOME}/.cache/geosweep")
+endif()
+set(prefix "${cache}/envs/build")
+if(DEFINED ENV{GEOSWEEP_BUILD_ENV})
+  set(prefix "$ENV{GEOSWEEP_BUILD_ENV}")
+endif()
+if(NOT EXISTS "${prefix}/bin/x86_64-conda-linux-gnu-g++")
+  message(FATAL_ERROR "No toolchain in ${prefix}. Run ./dev setup, or set GEOSWEEP_BUILD_ENV.")
+endif()
+
+set(CMAKE_C_COMPILER "${prefix}/bin/x86_64-conda-linux-gnu-gcc")
+set(CMAKE_CXX_COMPILER "${prefix}/bin/x86_64-conda-linux-gnu-g++")
+set(CMAKE_MAKE_PROGRAM "${prefix}/bin/ninja" CACHE FILEPATH "")
+set(CMAKE_PREFIX_PATH "${prefix}" "${cache}/envs/test")
+set(CMAKE_IGNORE_PREFIX_PATH /usr /usr/local /)
+set(CMAKE_CXX_FLAGS_INIT "-isystem ${prefix}/include")
+# The programs find their libraries by this path, so nothing needs activating.
+set(CMAKE_EXE_LINKER_FLAGS_INIT "-L${prefix}/lib -Wl,-rpath,${prefix}/lib")
+set(GEOSWEEP_BUILD_ENV "${prefix}" CACHE INTERNAL "")

@@ -1,0 +1,9 @@
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clang-tools=22
+  - clang=22
+  - buf=1.66
+  - shellcheck=0.11
+  - ruff=0.16

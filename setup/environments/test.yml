@@ -1,0 +1,24 @@
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch=2.10.0=cpu_mkl*
+  - gtest=1.17
+  - benchmark=1.9
+  - pytest=9
+  - pytest-timeout=2
+  - pytest-xdist=3
+  - numpy=2
+  - scipy=1.18
+  - statsmodels=0.15
+  - safetensors=0.8
+  - tiktoken=0.12
+  - tokenizers=0.23
+  - pyarrow=24
+  - zstandard=0.25
+  - grpcio=1.78.1
+  - grpcurl=1.9
+  - pyyaml=6
+  - mypy=1.20
+  - openssl=3
