@@ -1,0 +1,46 @@
+"""Fixtures and hooks for every test. `tests/harness/__init__.py` shows how to use them."""
+
+import os
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import Cluster
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--slow", action="store_true", help="run the slow tests, and only those")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    def wanted(item: pytest.Item) -> bool:
+        return bool(item.get_closest_marker("slow")) == config.getoption("slow")
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed:
+        for cluster in Cluster.open:
+            report.sections.extend(cluster.log_tails())
+    return report
+
+
+@pytest.fixture
+def cluster(tmp_path: Path) -> Iterator[Cluster]:
+    """A working folder in which nothing runs yet. What the test starts is ended afterwards."""
+    with Cluster(tmp_path) as fresh:
+        yield fresh
+
+
+@pytest.fixture(scope="session")
+def shared_data() -> Path:
+    """The folder of reference data that is not part of the repository."""
+    folder = os.environ.get("GEOSWEEP_TEST_DATA")
+    if not folder:
+        pytest.skip("GEOSWEEP_TEST_DATA is not set")
+    return Path(folder).resolve(strict=True)

@@ -1,0 +1,36 @@
+"""Where the programs under test are."""
+
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("GEOSWEEP_BUILD") or ROOT / "build").resolve()
+FAKE_TRAINER = Path(__file__).resolve().with_name("fake_trainer_script.py")
+
+
+def has_builtin_trainer() -> bool:
+    """False for a build that leaves it out on purpose, as the sanitizer build does."""
+    cache = BUILD / "CMakeCache.txt"
+    return not (cache.exists() and "GEOSWEEP_TRAINER:BOOL=OFF" in cache.read_text())
+
+
+def program(name: str) -> Path:
+    """A program in build/bin. Skips the test if it is geosweep-train and the build has none."""
+    if name == "geosweep-train" and not has_builtin_trainer():
+        pytest.skip("this build has no geosweep-train")
+    path = BUILD / "bin" / name
+    if not path.exists():
+        pytest.fail(f"{path} is missing; run ./dev build", pytrace=False)
+    return path
+
+
+def fake_trainer(script: Path = FAKE_TRAINER, **options: object) -> str:
+    """The COMMAND of `--trainer NAME=COMMAND`. Options given here override a run's parameters."""
+    words = [sys.executable, "-I", "-S", str(script)]
+    words += [f"{name}={json.dumps(value, default=str)}" for name, value in options.items()]
+    return shlex.join(words)
