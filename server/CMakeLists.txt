@@ -1,0 +1,23 @@
+find_package(SQLiteCpp CONFIG REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+
+geosweep_sources(core core)
+geosweep_library(geosweep_core SOURCES ${core} LINK geosweep_common)
+
+geosweep_sources(analysis analysis)
+if(analysis)
+  geosweep_library(geosweep_analysis SOURCES ${analysis} LINK geosweep_common)
+else()
+  add_library(geosweep_analysis INTERFACE)
+endif()
+
+# The scheduler joined to its store. It has no gRPC, so the simulation drives it directly.
+geosweep_sources(store . store)
+geosweep_library(geosweep_store SOURCES ${store} LINK geosweep_core geosweep_analysis SQLiteCpp)
+
+geosweep_sources(metrics metrics)
+if(metrics)
+  geosweep_library(geosweep_metrics SOURCES ${metrics} LINK geosweep_store prometheus-cpp::pull)
+else()
+  add_library(geosweep_metrics INTERFACE)
+endif()

@@ -1,0 +1,171 @@
+// What the scheduler knows. All but the fields marked "not stored" survive a restart.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/ids.h"
+
+namespace geosweep {
+
+using Duration = std::chrono::milliseconds;
+using Time = std::chrono::sys_time<Duration>;
+
+// The database's row numbers.
+enum class RunKey : int64_t {};
+enum class SweepKey : int64_t {};
+
+enum class RunState { kQueued, kRunning, kPaused, kSucceeded, kDiverged, kFailed, kCancelled };
+inline constexpr std::array<std::string_view, 7> kRunStateNames = {
+    "queued", "running", "paused", "succeeded", "diverged", "failed", "cancelled"};
+
+// What a sweep asks for one of its runs.
+enum class Wish { kActive, kPaused, kCancelled };
+inline constexpr std::array<std::string_view, 3> kWishNames = {"active", "paused", "cancelled"};
+
+// How an attempt, or one rank of it, ended.
+enum class Outcome {
+  kSucceeded,
+  kDiverged,
+  kStopped,    // asked to: a pause, a drain, or SIGTERM to its worker
+  kCancelled,  // no sweep wants it
+  kExpired,
+  kTerminated,  // SIGTERM from someone other than its worker
+  kCrashed,
+  kOutOfMemory,
+  kHung,
+  kBadCheckpoint,
+  kNotStarted,
+  kBrokeProtocol,
+};
+inline constexpr std::array<std::string_view, 12> kOutcomeNames = {
+    "succeeded", "diverged",      "stopped", "cancelled",      "expired",     "terminated",
+    "crashed",   "out_of_memory", "hung",    "bad_checkpoint", "not_started", "broke_protocol"};
+
+inline std::string_view name_of(RunState state) { return kRunStateNames[size_t(state)]; }
+inline std::string_view name_of(Wish wish) { return kWishNames[size_t(wish)]; }
+inline std::string_view name_of(Outcome outcome) { return kOutcomeNames[size_t(outcome)]; }
+
+inline bool has_result(RunState state) {
+  return state == RunState::kSucceeded || state == RunState::kDiverged;
+}
+inline bool has_ended(RunState state) { return has_result(state) || state == RunState::kFailed; }
+
+struct SlotId {
+  WorkerId worker;
+  int index = 0;
+  auto operator<=>(const SlotId&) const = default;
+};
+
+struct SlotInfo {
+  std::string device;
+  std::string model;
+  uint64_t memory_bytes = 0;
+  int threads = 0;
+  bool operator==(const SlotInfo&) const = default;
+};
+
+struct TrainerInfo {
+  std::string name;
+  std::string code;
+  std::vector<std::string> recipes;
+  bool operator==(const TrainerInfo&) const = default;
+};
+
+// Not stored: a worker says all this in every call.
+struct WorkerInfo {
+  WorkerId id;
+  std::string name;
+  WorkerId replaces;
+  std::vector<SlotInfo> slots;
+  std::vector<TrainerInfo> trainers;
+  bool operator==(const WorkerInfo&) const = default;
+};
+
+// What a run asks of workers.
+struct Needs {
+  std::string trainer;
+  std::vector<std::string> recipes;
+  int ranks = 1;
+  auto operator<=>(const Needs&) const = default;
+};
+
+struct Checkpoint {
+  int attempt = 0;
+  int64_t step = 0;
+  uint64_t size = 0;
+  std::string hash;
+  bool operator==(const Checkpoint&) const = default;
+};
+
+struct Rank {
+  SlotId slot;
+  std::string worker_name;
+  SlotInfo device;
+  std::optional<Outcome> ending;
+  Time lease_ends;  // not stored
+};
+
+struct Attempt {
+  int number = 0;
+  std::vector<Rank> ranks;
+  std::string code;
+  std::string leader_address;
+  int64_t start_step = 0;
+  Time started;
+  bool stopping = false;  // it has been asked to checkpoint and exit, which is never taken back
+  std::optional<Outcome> outcome;
+  Time ended;
+  std::string message;
+};
+
+struct Claim {
+  SweepKey sweep{};
+  int64_t place = 0;
+  Wish wish = Wish::kActive;
+  RunState state = RunState::kQueued;  // as the sweep sees it
+};
+
+// What a run is. It never changes.
+struct RunFacts {
+  RunId id;
+  Needs needs;
+  int64_t steps = 0;
+  double cost = 0;
+};
+
+struct Run {
+  RunKey key{};
+  RunFacts facts;
+  RunState state = RunState::kQueued;
+  int attempts = 0;
+  int failures = 0;  // attempts that cost a retry
+  int out_of_memory_count = 0;
+  std::set<std::string> failed_on;  // workers' names
+  std::string error;
+  std::vector<Checkpoint> checkpoints;  // by rising step
+  std::optional<Attempt> live;
+  std::vector<Claim> claims;
+  Time not_before;  // not stored
+};
+
+struct SweepRecord {
+  SweepKey key{};
+  SweepName name;
+  int priority = 0;
+};
+
+// Everything that a scheduler starts from.
+struct StoredState {
+  std::vector<SweepRecord> sweeps;
+  std::vector<Run> runs;
+  std::set<std::string> drained;
+};
+
+}  // namespace geosweep

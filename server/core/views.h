@@ -1,0 +1,37 @@
+// The scheduler's state as people see it.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "server/core/records.h"
+
+namespace geosweep {
+
+using StateCounts = std::array<int64_t, kRunStateNames.size()>;  // indexed by RunState
+
+// Why some queued runs wait.
+struct Wait {
+  std::string reason;
+  bool unplaceable = false;  // no connected worker could ever take them
+  std::vector<RunKey> runs;
+};
+
+struct SweepView {
+  SweepRecord record;
+  StateCounts counts{};
+  double cost = 0;
+  double ended_cost = 0;  // of the runs that have ended or are cancelled
+  std::vector<RunKey> running;
+};
+
+struct WorkerView {
+  WorkerInfo info;
+  std::string state;  // ready, draining, drained or lost
+  std::vector<RunId> runs;
+  Time last_seen;
+  std::vector<std::string> quarantined;  // trainers
+};
+
+}  // namespace geosweep

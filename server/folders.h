@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <format>
+#include <string>
+
+#include "common/error.h"
+#include "common/hash.h"
+#include "common/ids.h"
+
+namespace geosweep {
+
+// Where a server keeps things. Ids are checked here, so none from the wire can lead elsewhere.
+struct Folders {
+  std::filesystem::path state;  // --dir
+  std::filesystem::path files;  // --shared-dir, or else the same
+
+  std::filesystem::path database() const { return state / "results.db"; }
+  std::filesystem::path scratch() const { return state / "scratch"; }  // emptied at each start
+  std::filesystem::path datasets() const { return files / "datasets"; }
+  std::filesystem::path checkpoints() const { return files / "checkpoints"; }
+
+  std::filesystem::path dataset(const DatasetHash& hash) const {
+    if (!is_hex(hash.str(), 32)) throw bad_input("a dataset's hash is 32 hex digits");
+    return datasets() / hash.str();
+  }
+
+  std::filesystem::path checkpoint(const RunId& run, int attempt, int64_t step) const {
+    if (!is_hex(run.str(), 16)) throw bad_input("a run's id is 16 hex digits");
+    return checkpoints() / std::format("{}-{}-{}", run.str(), attempt, step);
+  }
+};
+
+}  // namespace geosweep

@@ -1,0 +1,178 @@
+#include "server/store/schema.h"
+
+#include <array>
+
+namespace geosweep {
+namespace {
+
+// These tables are private; views.cpp has what users query. SQLite stores NaN as NULL.
+constexpr std::string_view kVersion1 = R"sql(
+CREATE TABLE _dataset (
+  hash TEXT PRIMARY KEY,
+  tokenizer TEXT NOT NULL,
+  manifest TEXT NOT NULL,
+  added_ms INTEGER NOT NULL
+);
+
+CREATE TABLE _dataset_name (
+  name TEXT PRIMARY KEY,
+  hash TEXT NOT NULL REFERENCES _dataset,
+  manifest TEXT NOT NULL,
+  added_ms INTEGER NOT NULL
+);
+
+CREATE TABLE _sweep (
+  key INTEGER PRIMARY KEY,
+  name TEXT NOT NULL UNIQUE,
+  trainer TEXT NOT NULL,
+  priority INTEGER NOT NULL,
+  submitted_ms INTEGER NOT NULL,
+  axes TEXT NOT NULL,              -- a JSON array of names
+  compare_by TEXT NOT NULL,        -- a JSON array of names
+  compare_baseline TEXT NOT NULL,  -- a JSON object
+  spec BLOB NOT NULL               -- a geosweep.v1.SweepSpec
+);
+
+-- What a run is. It never changes.
+CREATE TABLE _run (
+  key INTEGER PRIMARY KEY,
+  id TEXT NOT NULL UNIQUE,
+  trainer TEXT NOT NULL,
+  params TEXT NOT NULL,            -- a JSON object, as the first sweep to want it spelled it
+  dataset_hash TEXT REFERENCES _dataset,
+  steps INTEGER NOT NULL,
+  ranks INTEGER NOT NULL,
+  patience INTEGER,
+  recipes TEXT NOT NULL,           -- a JSON array
+  batches_key TEXT,
+  recipe_key TEXT NOT NULL,
+  cost REAL NOT NULL               -- FLOPs, or steps for a custom trainer
+);
+CREATE INDEX _run_by_batches ON _run (batches_key) WHERE batches_key IS NOT NULL;
+
+-- How far it has come. Each run has one row.
+CREATE TABLE _status (
+  run INTEGER PRIMARY KEY REFERENCES _run,
+  state TEXT NOT NULL DEFAULT 'queued',
+  attempts INTEGER NOT NULL DEFAULT 0,
+  failures INTEGER NOT NULL DEFAULT 0,
+  out_of_memory_count INTEGER NOT NULL DEFAULT 0,
+  failed_on TEXT NOT NULL DEFAULT '[]',  -- a JSON array of workers' names
+  error TEXT,                      -- why it failed or diverged
+  step INTEGER NOT NULL DEFAULT 0, -- the last one reported
+  loss REAL,                       -- the latest
+  val_loss REAL,                   -- at step `steps`, and only once the run has succeeded
+  tokens_per_second REAL
+);
+
+CREATE TABLE _claim (
+  sweep INTEGER NOT NULL REFERENCES _sweep,
+  run INTEGER NOT NULL REFERENCES _run,
+  place INTEGER NOT NULL,          -- in the sweep's plan
+  wish TEXT NOT NULL DEFAULT 'active',  -- active, paused or cancelled
+  state TEXT NOT NULL DEFAULT 'queued', -- the run's, as this sweep sees it
+  arm TEXT NOT NULL,
+  params TEXT NOT NULL,            -- as this sweep spells them
+  positions TEXT NOT NULL,         -- a JSON array of objects
+  PRIMARY KEY (sweep, run)
+);
+CREATE INDEX _claim_by_run ON _claim (run);
+
+CREATE TABLE _attempt (
+  run INTEGER NOT NULL REFERENCES _run,
+  attempt INTEGER NOT NULL,
+  code TEXT NOT NULL,              -- the build, or a custom trainer's fingerprint
+  start_step INTEGER NOT NULL,
+  started_ms INTEGER NOT NULL,
+  ended_ms INTEGER,
+  outcome TEXT,                    -- NULL while it runs
+  message TEXT NOT NULL,
+  stopping INTEGER NOT NULL,
+  leader_address TEXT NOT NULL,
+  sequence INTEGER NOT NULL DEFAULT 0,  -- of the last batch stored
+  log_bytes INTEGER NOT NULL DEFAULT 0,
+  PRIMARY KEY (run, attempt)
+) WITHOUT ROWID;
+CREATE INDEX _attempt_live ON _attempt (run) WHERE outcome IS NULL;
+
+CREATE TABLE _rank (
+  run INTEGER NOT NULL,
+  attempt INTEGER NOT NULL,
+  rank INTEGER NOT NULL,
+  worker_id TEXT NOT NULL,
+  worker TEXT NOT NULL,
+  slot INTEGER NOT NULL,
+  device TEXT NOT NULL,
+  device_model TEXT NOT NULL,
+  threads INTEGER NOT NULL,
+  ending TEXT,                     -- NULL until this rank has finished
+  PRIMARY KEY (run, attempt, rank),
+  FOREIGN KEY (run, attempt) REFERENCES _attempt
+) WITHOUT ROWID;
+
+-- One at `steps` or later holds the final weights.
+CREATE TABLE _checkpoint (
+  run INTEGER NOT NULL REFERENCES _run,
+  step INTEGER NOT NULL,
+  attempt INTEGER NOT NULL,
+  size INTEGER NOT NULL,
+  hash TEXT NOT NULL,
+  PRIMARY KEY (run, step)
+) WITHOUT ROWID;
+
+CREATE TABLE _point (
+  run INTEGER NOT NULL,
+  step INTEGER NOT NULL,
+  loss REAL,
+  grad_norm REAL,
+  lr REAL,
+  finite INTEGER,                  -- of the loss; NULL when the step had none
+  calm INTEGER,                    -- loss <= m + margin/2; NULL until the detector judges
+  PRIMARY KEY (run, step)
+) WITHOUT ROWID;
+
+CREATE TABLE _eval (
+  run INTEGER NOT NULL,
+  step INTEGER NOT NULL,
+  val_loss REAL,
+  PRIMARY KEY (run, step)
+) WITHOUT ROWID;
+
+CREATE TABLE _metric (
+  run INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  step INTEGER NOT NULL,
+  value REAL,
+  PRIMARY KEY (run, name, step)
+) WITHOUT ROWID;
+
+CREATE TABLE _spike (
+  run INTEGER NOT NULL,
+  start_step INTEGER NOT NULL,
+  kind TEXT NOT NULL,              -- spike or divergence
+  peak_step INTEGER NOT NULL,
+  end_step INTEGER,
+  baseline REAL,
+  peak REAL,
+  PRIMARY KEY (run, start_step)
+) WITHOUT ROWID;
+
+CREATE TABLE _log (
+  cursor INTEGER PRIMARY KEY,
+  run INTEGER NOT NULL,
+  attempt INTEGER NOT NULL,
+  text BLOB NOT NULL
+);
+CREATE INDEX _log_by_run ON _log (run);
+
+CREATE TABLE _drain (worker TEXT PRIMARY KEY);
+)sql";
+
+}  // namespace
+
+std::span<const std::string_view> migrations() {
+  static constexpr std::array kAll = {kVersion1};
+  return kAll;
+}
+
+}  // namespace geosweep
