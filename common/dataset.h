@@ -29,6 +29,9 @@ struct Dataset {
   int64_t train_tokens = 0;
   int64_t val_tokens = 0;
   std::vector<DatasetFile> files;  // train.bin, val.bin, vocab.bin
+  // Set when token files were imported without their tokenizer at hand, so that vocab.bin is empty:
+  // the hash that the full vocab.bin has. The dataset's hash is then the same with and without it.
+  std::string absent_vocabulary;
 
   // Where it came from. None of this is in the hash.
   std::vector<std::string> sources;
@@ -38,6 +41,12 @@ struct Dataset {
 };
 
 inline constexpr std::string_view kManifestName = "dataset.json";
+inline constexpr std::string_view kTrainName = "train.bin";
+inline constexpr std::string_view kValName = "val.bin";
+inline constexpr std::string_view kVocabName = "vocab.bin";
+
+// The bytes that one token takes. Throws bad_input for a dtype that is not one of ours.
+size_t token_width(std::string_view dtype);
 
 DatasetHash content_hash(const Dataset& dataset);
 std::string to_manifest(const Dataset& dataset);
@@ -66,10 +75,12 @@ class Vocabulary {
   explicit Vocabulary(const std::filesystem::path& path);
 
   static std::string serialize(const std::vector<std::string>& token_bytes);
+  // The bytes need not be valid UTF-8. An id whose bytes are unknown reads as "<|ID|>".
   std::string decode(std::span<const int64_t> tokens) const;
 
  private:
   MappedFile file_;
+  uint32_t count_ = 0;
 };
 
 }  // namespace geosweep
