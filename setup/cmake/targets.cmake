@@ -21,6 +21,10 @@ if(GEOSWEEP_SANITIZERS)
   add_compile_options(-fsanitize=${GEOSWEEP_SANITIZERS} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${GEOSWEEP_SANITIZERS})
+  # Instrumented code draws these warnings from GCC falsely.
+  add_compile_options(-Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overflow)
+  # Abseil's hash tables otherwise gain fields under a sanitizer, which the prebuilt libraries lack.
+  add_compile_definitions(NDEBUG_SANITIZER)
 endif()
 
 # The .cpp files of some folders, without main.cpp.

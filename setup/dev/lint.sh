@@ -1,0 +1,71 @@
+# Formatters and linters, on the named files or on all that git does not ignore.
+
+# Sorts files into `cpp`, `python`, `typed_python`, `shell` and `proto`.
+# shellcheck disable=SC2034  # `check` reads them by name
+classify_files() {
+  local file files=("$@")
+  cpp=() python=() typed_python=() shell=() proto=()
+  for file; do
+    [[ -e $file ]] || die "$file: no such file" 2
+  done
+  mapfile -d '' files < <(git ls-files -z --cached --others --exclude-standard -- "$@")
+  ((${#files[@]})) || die "no files to check; lint needs a git checkout, and skips ignored files" 2
+  for file in "${files[@]}"; do
+    [[ -f $file ]] || continue
+    case $file in
+      *.cpp | *.h | *.cu | *.cuh) cpp+=("$file") ;;
+      */test_*.py | */conftest.py) python+=("$file") ;;
+      *.py) python+=("$file") typed_python+=("$file") ;;
+      # The files of ./dev share their variables, so they are checked as one script.
+      dev | setup/dev/*.sh) [[ " ${shell[*]} " == *" dev "* ]] || shell+=(dev) ;;
+      *.sh | .ci/run) shell+=("$file") ;;
+      *.proto) proto=(proto) ;;
+    esac
+  done
+}
+
+# check NAME FILES_ARRAY COMMAND...: runs the command on the files, if any, and notes a failure.
+check() {
+  local -n checked=$2
+  ((${#checked[@]})) || return 0
+  say "$1"
+  "${@:3}" "${checked[@]}" || failures+=("$1")
+}
+
+run_clang_tidy() {
+  with_lock "$build_lock" nice python setup/dev/tidy.py --jobs "$(job_count)" \
+    --clang-tidy "$envs/lint/bin/clang-tidy" --toolchain "$build_env" --cache "$cache/tidy" "$@"
+}
+
+command_lint() {
+  local tools=$envs/lint/bin failures=() file tidied=()
+  need_environments test lint
+  use_python
+  classify_files "$@"
+  check clang-format cpp "$tools/clang-format" --dry-run --Werror
+  check "ruff format" python "$tools/ruff" format --check --quiet
+  check "ruff check" python "$tools/ruff" check --quiet
+  check mypy typed_python nice mypy --no-error-summary
+  check shellcheck shell "$tools/shellcheck" --external-sources --check-sourced
+  check "buf lint" proto "$tools/buf" lint
+  check "buf format" proto "$tools/buf" format --diff --exit-code
+
+  # Tests are left to the compiler's warnings unless they are named: they would double the time.
+  for file in "${cpp[@]}"; do
+    [[ $file != *.cpp || ($file == tests/* && $# == 0) ]] || tidied+=("$file")
+  done
+  ((${#tidied[@]} == 0)) || build tests geosweep_proto
+  check clang-tidy tidied run_clang_tidy
+  ((${#failures[@]} == 0)) || die "these found faults: ${failures[*]} (./dev format mends layout)"
+}
+
+command_format() {
+  local tools=$envs/lint/bin failures=()
+  need_environments lint
+  classify_files "$@"
+  check clang-format cpp "$tools/clang-format" -i
+  check "ruff imports" python "$tools/ruff" check --select I --fix --quiet
+  check "ruff format" python "$tools/ruff" format --quiet
+  check "buf format" proto "$tools/buf" format --write
+  ((${#failures[@]} == 0)) || die "these failed: ${failures[*]}"
+}

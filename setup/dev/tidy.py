@@ -1,0 +1,105 @@
+"""Runs clang-tidy with the build's GCC flags, and skips files that have passed as they are."""
+
+import argparse
+import functools
+import hashlib
+import json
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TARGET = "x86_64-conda-linux-gnu"
+INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
+
+
+def clang_flags(command: str, toolchain: Path) -> list[str]:
+    """A GCC command's flags, without its files, its precompiled header and its warnings."""
+    flags = []
+    words = iter(shlex.split(command)[1:])
+    for word in words:
+        if word in ("-o", "-c", "-include"):
+            next(words)
+        elif not word.startswith(("-W", "-fpch")):
+            flags.append(word)
+    gcc = max((toolchain / "lib/gcc" / TARGET).iterdir())
+    return [
+        *flags,
+        f"--target={TARGET}",
+        f"--gcc-install-dir={gcc}",
+        f"--sysroot={toolchain / TARGET / 'sysroot'}",
+        f"-idirafter{gcc / 'include'}",  # for omp.h
+    ]
+
+
+@functools.cache
+def included_names(path: Path) -> list[str]:
+    return [name.decode() for name in INCLUDE.findall(path.read_bytes())]
+
+
+def own_inputs(source: Path, flags: list[str]) -> set[Path]:
+    """The source and the headers in the checkout that it reaches, generated ones too."""
+    named = (Path(flag.removeprefix("-I")) for flag in flags)
+    folders = [folder for folder in named if folder.is_relative_to(ROOT)]
+    found, pending = {source}, [source]
+    while pending:
+        path = pending.pop()
+        for name in included_names(path):
+            candidates = {(folder / name).resolve() for folder in [path.parent, *folders]}
+            fresh = {header for header in candidates - found if header.is_file()}
+            found |= fresh
+            pending += fresh
+    return found
+
+
+def fingerprint(source: Path, flags: list[str]) -> str:
+    """Equal in every clone. The environment files stand for the tool and the system headers."""
+    digest = hashlib.sha256(" ".join([str(source), *flags]).replace(str(ROOT), "").encode())
+    settings = [ROOT / ".clang-tidy", *(ROOT / "setup/environments").glob("*.yml")]
+    for path in sorted({*settings, *own_inputs(source, flags)}):
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def passes(source: Path, command: str, options: argparse.Namespace) -> bool:
+    flags = clang_flags(command, options.toolchain)
+    receipt = options.cache / fingerprint(source, flags)
+    if receipt.exists():
+        return True
+    result = subprocess.run(
+        [options.clang_tidy, "--quiet", source, "--", *flags],
+        capture_output=True,
+        errors="replace",
+    )
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+        return False
+    receipt.touch()
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, required=True)
+    for name in ("--clang-tidy", "--toolchain", "--cache"):
+        parser.add_argument(name, type=Path, required=True)
+    parser.add_argument("sources", type=Path, nargs="+")
+    options = parser.parse_args()
+    options.cache.mkdir(parents=True, exist_ok=True)
+
+    database = json.loads((ROOT / "build/compile_commands.json").read_text())
+    commands = {Path(entry["file"]): entry["command"] for entry in database}
+    sources = [source.resolve() for source in options.sources]
+    for source in sources:
+        if source not in commands:
+            print(f"{source.relative_to(ROOT)}: not part of this build, so not checked")
+    with ThreadPoolExecutor(options.jobs) as pool:
+        checks = [pool.submit(passes, s, commands[s], options) for s in sources if s in commands]
+    return 0 if all(check.result() for check in checks) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

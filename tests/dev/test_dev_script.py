@@ -1,0 +1,173 @@
+"""./dev on a machine that has next to nothing, with a mock of micromamba and of its release."""
+
+import functools
+import hashlib
+import http.server
+import os
+import shutil
+import subprocess
+import threading
+
+import pytest
+
+from harness import ROOT, wait_until
+
+BARE_MACHINE = "bash curl cat chmod dirname env ln mkdir mv nproc readlink realpath rm sha256sum"
+BARE_MACHINE += " sleep uname"
+
+INSTALLER = """#!/usr/bin/env bash
+echo "${0##*/} $*" >>"$HOME/calls"
+while [[ $1 != --prefix ]]; do shift; done
+mkdir -p "$2/bin"
+while [[ -e $HOME/hold ]]; do sleep 0.02; done
+[[ ! -e $HOME/break ]]
+"""
+
+
+class Machine:
+    def __init__(self, folder, release_url):
+        self.home, self.bin, self.release = folder / "home", folder / "bin", folder / "release"
+        self.checkout = folder / "my projects" / "geo sweep"
+        self.envs = self.home / ".cache/geosweep/envs"
+        for path in (self.home, self.bin, self.release):
+            path.mkdir()
+        shutil.copytree(ROOT / "setup", self.checkout / "setup")
+        shutil.copy(ROOT / "dev", self.checkout)
+        for tool in BARE_MACHINE.split():
+            self.provide(tool)
+        self.publish(INSTALLER, checksum=hashlib.sha256(INSTALLER.encode()).hexdigest())
+        self.env = {"HOME": self.home, "PATH": self.bin, "GEOSWEEP_MICROMAMBA_RELEASE": release_url}
+
+    def provide(self, tool):
+        (self.bin / tool).symlink_to(shutil.which(tool))
+
+    def provide_installer(self, name):
+        (self.bin / name).write_text(INSTALLER)
+        (self.bin / name).chmod(0o755)
+
+    def publish(self, program, checksum):
+        (self.release / "micromamba-linux-64").write_text(program)
+        (self.release / "micromamba-linux-64.sha256").write_text(checksum)
+
+    def start(self, *words):
+        command = [self.checkout / "dev", *words]
+        return subprocess.Popen(
+            command, cwd=self.home, env=self.env, stderr=subprocess.PIPE, text=True
+        )
+
+    def dev(self, *words, code=0):
+        process = self.start(*words)
+        _, errors = process.communicate(timeout=120)
+        assert process.returncode == code, errors
+        return errors
+
+    def calls(self):
+        log = self.home / "calls"
+        return [line.split() for line in log.read_text().splitlines()] if log.exists() else []
+
+
+@pytest.fixture
+def machine(tmp_path):
+    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "release")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield Machine(tmp_path, f"http://127.0.0.1:{server.server_port}")
+        server.shutdown()
+
+
+@pytest.mark.parametrize("layout", ["{}", "{}\n", "{}\r\n", "{}  micromamba-linux-64\n"])
+def test_without_an_installer_it_fetches_micromamba_and_installs_from_conda_forge(machine, layout):
+    machine.publish(INSTALLER, layout.format(hashlib.sha256(INSTALLER.encode()).hexdigest()))
+    machine.dev("setup")
+    [call] = machine.calls()
+    assert call[:2] == ["micromamba", "create"]
+    assert "--override-channels --channel conda-forge gxx_linux-64=14" in " ".join(call)
+    assert "libtorch=2.10.0=cpu_mkl*" in call
+    assert os.listdir(machine.envs) == ["build"]
+
+
+@pytest.mark.parametrize("checksum", ["0" * 64, "", "<html>Not Found</html>"])
+def test_a_download_that_does_not_match_its_checksum_is_never_run(machine, checksum):
+    machine.publish(INSTALLER, checksum)
+    for _ in range(2):
+        assert "does not match its published checksum" in machine.dev("setup", code=1)
+    assert machine.calls() == []
+
+
+def test_a_failed_download_names_the_address_and_the_way_out(machine):
+    (machine.release / "micromamba-linux-64.sha256").unlink()
+    errors = machine.dev("setup", code=1)
+    assert "micromamba-linux-64.sha256" in errors
+    assert "put micromamba, mamba or conda on PATH" in errors
+
+
+@pytest.mark.parametrize("name", ["micromamba", "mamba", "conda"])
+def test_an_installer_on_the_path_is_used_and_nothing_is_downloaded(machine, name):
+    machine.provide_installer(name)
+    assert "fetching" not in machine.dev("setup", "lint")
+    assert [call[0] for call in machine.calls()] == [name]
+
+
+def test_an_environment_is_touched_again_only_when_its_packages_change(machine):
+    machine.dev("setup")
+    packages = machine.checkout / "setup/environments/build.yml"
+    packages.write_text(packages.read_text() + "# a remark\n")
+    machine.dev("setup")
+    assert len(machine.calls()) == 1
+
+    packages.write_text(packages.read_text() + "  - zstd=1.5  # why\n")
+    machine.dev("setup")
+    assert machine.calls()[1][1] == "install"
+    assert machine.calls()[1][-1] == "zstd=1.5"
+
+
+def test_an_install_that_broke_off_starts_afresh(machine):
+    (machine.home / "break").touch()
+    assert "could not install" in machine.dev("setup", code=1)
+    (machine.envs / "build/half-written").touch()
+    (machine.home / "break").unlink()
+    machine.dev("setup")
+    assert [call[1] for call in machine.calls()] == ["create", "create"]
+    assert not (machine.envs / "build/half-written").exists()
+
+
+@pytest.mark.parametrize("has_flock", [True, False])
+def test_two_at_once_install_once(machine, has_flock):
+    if has_flock:
+        if not shutil.which("flock"):
+            pytest.skip("this machine has no flock")
+        machine.provide("flock")
+    (machine.home / "hold").touch()
+    with machine.start("setup") as first:
+        try:
+            wait_until(machine.calls, "the first install to start")
+            second = machine.start("setup")
+            assert "waiting for another ./dev" in second.stderr.readline()
+        finally:
+            (machine.home / "hold").unlink()
+    with second:
+        assert (first.wait(), second.wait()) == (0, 0)
+    assert len(machine.calls()) == 1
+
+
+def test_the_lock_of_a_killed_dev_is_taken_over(machine):
+    gone = subprocess.Popen(["true"])
+    gone.wait()
+    machine.envs.mkdir(parents=True)
+    (machine.envs.parent / "install.lock.holder").symlink_to(str(gone.pid))
+    machine.dev("setup")
+    assert len(machine.calls()) == 1
+
+
+def test_a_cache_path_with_a_space_is_refused_with_the_way_out(machine):
+    machine.env["XDG_CACHE_HOME"] = machine.home / "my cache"
+    assert "set GEOSWEEP_CACHE" in machine.dev("setup", code=1)
+    machine.env["GEOSWEEP_CACHE"] = "elsewhere"
+    machine.dev("setup")
+    assert (machine.home / "elsewhere/envs/build").is_dir()
+
+
+def test_a_mistyped_command_or_environment_exits_2(machine):
+    assert "usage: ./dev" in machine.dev("tset", code=2)
+    assert "try build, test or lint" in machine.dev("setup", "tests", code=2)
+    assert machine.calls() == []
