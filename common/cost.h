@@ -7,6 +7,8 @@
 
 namespace geosweep {
 
+struct Config;
+
 struct Cost {
   int64_t parameters = 0;
   double tokens = 0;  // trained on, over the whole run
@@ -16,5 +18,6 @@ struct Cost {
 };
 
 Cost cost_of(const Params& params, int64_t vocab_size);
+Cost cost_of(const Config& config, int64_t vocab_size);
 
 }  // namespace geosweep

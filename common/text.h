@@ -14,7 +14,18 @@ std::string valid_utf8(std::string_view bytes);
 // `; did you mean "seq_len"?`, or nothing when no choice is close. It goes at an error's end.
 std::string suggestion(std::string_view typed, const std::vector<std::string>& choices);
 
+// In double quotes for a message: cut short if long, with control characters spelled as escapes.
+std::string in_quotes(std::string_view text);
+
+// True for valid UTF-8 without control characters.
+bool is_printable(std::string_view text);
+
+std::string ascii_lower(std::string_view text);
+
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+// "1,024".
+std::string with_commas(int64_t number);
 
 // "1 run", "1,024 runs". The plural adds an s.
 std::string counted(int64_t count, std::string_view noun);

@@ -32,6 +32,10 @@ std::string to_json(const Params& params);
 // The inverse of to_json for finite values. Throws on anything but a JSON object.
 Params params_from_json(std::string_view json);
 
+// What unquoted text means, in a sweep file or on a command line: null, true, false, a number, or
+// else itself. `010` is ten, `50_000` an int, `5e4` a double. An integer past 64 bits stays text.
+Value parse_scalar(std::string_view text);
+
 // The value of an int or a double.
 std::optional<double> as_number(const Value& value);
 

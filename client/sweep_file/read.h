@@ -1,0 +1,23 @@
+// From a YAML or JSON file to a SweepSpec. This checks the file's form; expand() checks its
+// meaning.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "common/sweep.h"
+
+namespace geosweep {
+
+// Both throw bad_input as "FILE:LINE: what; the way out". The name defaults to the file's stem.
+SweepSpec read_sweep_file(const std::filesystem::path& path);
+SweepSpec parse_sweep_file(std::string_view bytes, const std::filesystem::path& path);
+
+// The `dataset` values that are paths rather than registered names, each resolved against the sweep
+// file's folder. Throws bad_input, with the line, for a path that leads nowhere.
+std::map<std::string, std::filesystem::path> dataset_paths(const SweepSpec& spec,
+                                                           const std::filesystem::path& sweep_file);
+
+}  // namespace geosweep
