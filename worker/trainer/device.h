@@ -1,0 +1,25 @@
+// Where tensors live, and in what precision they are multiplied.
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <string>
+
+namespace geosweep {
+
+// The device that a job names, ready to use. Throws bad_input if this build or machine lacks it.
+at::Device open_device(const std::string& name, int threads);
+
+// While an enabled one lives, this thread's matrix products and attention run in bf16.
+class Autocast {
+ public:
+  Autocast(at::Device device, bool enabled);
+  ~Autocast();
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+
+ private:
+  at::DeviceType type_;
+};
+
+}  // namespace geosweep

@@ -1,0 +1,84 @@
+#include <iostream>
+#include <new>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "build_id.h"
+#include "common/error.h"
+#include "common/files.h"
+#include "common/job.h"
+#include "common/parameters.h"
+#include "common/text.h"
+#include "common/value.h"
+#include "common/version.h"
+#include "worker/trainer/accelerators.h"
+#include "worker/trainer/loop.h"
+#include "worker/trainer/process.h"
+
+namespace geosweep {
+namespace {
+
+constexpr std::string_view kUsage = R"(Trains one run. geosweep-worker starts it.
+
+  geosweep-train JOB.json     train the job, and print its losses as JSON lines
+  geosweep-train --describe   print this build's id, recipes and accelerators as JSON
+  geosweep-train --version
+
+docs/trainer-protocol.md describes the job file and the lines.
+)";
+
+JsonText json_array(const std::vector<std::string>& items) {
+  return {"[" + join(items, ",") + "]"};
+}
+
+std::string description() {
+  std::vector<std::string> recipes, devices;
+  for (const std::string& recipe : all_recipes()) recipes.push_back(to_json(Value(recipe)));
+  for (const Accelerator& found : find_accelerators()) {
+    devices.push_back(to_json(Params{{"device", found.device},
+                                     {"model", found.model},
+                                     {"memory_bytes", static_cast<int64_t>(found.memory_bytes)}}));
+  }
+  return to_json(Params{{"build", std::string(kBuildId)},
+                        {"recipes", json_array(recipes)},
+                        {"devices", json_array(devices)}});
+}
+
+int run(std::string_view argument) {
+  if (argument == "--help" || argument == "-h") {
+    std::cout << kUsage;
+  } else if (argument == "--version") {
+    std::cout << "geosweep-train " << kVersion << '\n';
+  } else if (argument == "--describe") {
+    std::cout << description() << '\n';
+  } else if (argument.empty() || argument.starts_with('-')) {
+    std::cerr << kUsage;
+    return 2;
+  } else {
+    tune_process();
+    return train(parse_job(read_file(argument)));
+  }
+  return 0;
+}
+
+int report(std::string_view message, int exit_code) {
+  std::cerr << "geosweep-train: " << message << '\n';
+  return exit_code;
+}
+
+}  // namespace
+}  // namespace geosweep
+
+int main(int argc, char** argv) {
+  using namespace geosweep;
+  try {
+    return run(argc == 2 ? argv[1] : "");
+  } catch (const Error& error) {
+    return report(error.what(), error.exit_code());
+  } catch (const std::bad_alloc&) {
+    return report("out of memory; lower micro_batch_size, seq_len or model_size", kExitOutOfMemory);
+  } catch (const std::exception& error) {
+    return report(error.what(), 1);
+  }
+}

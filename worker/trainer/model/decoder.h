@@ -1,0 +1,41 @@
+// The causal decoder. Shapes use B sequences, T tokens, width C, H heads of size D, vocabulary V.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "common/parameters.h"
+#include "worker/trainer/model/norms.h"
+#include "worker/trainer/model/weights.h"
+
+namespace geosweep {
+
+class Decoder {
+ public:
+  // Adds its weights to `weights`.
+  Decoder(const Config& config, int64_t vocab_size, Weights& weights);
+
+  // The cross-entropy, summed over all B·T targets of `windows`, which is (B, T + 1).
+  at::Tensor total_loss(const at::Tensor& windows) const;
+
+ private:
+  struct Sublayer {
+    Layer f;
+    Update update;
+  };
+  struct Block {
+    Sublayer attention;
+    Sublayer feed_forward;
+  };
+
+  at::Tensor embedding_;  // (V, C)
+  at::Tensor positions_;  // (T, C), if they are learned
+  Layer after_embedding_;
+  std::vector<Block> blocks_;
+  Layer before_head_;
+  at::Tensor head_;  // (V, C)
+};
+
+}  // namespace geosweep

@@ -1,0 +1,115 @@
+#include "worker/trainer/model/norms.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/rms_norm.h>
+
+#include <cmath>
+
+#include "common/error.h"
+#include "worker/trainer/kernels/geonorm.h"
+
+namespace geosweep {
+namespace {
+
+using at::Tensor;
+
+constexpr double kNormEpsilon = 1e-5;
+
+Tensor identity(const Tensor& x) { return x; }
+
+double sublayer_count(const Config& config) { return 2 * static_cast<double>(config.layers); }
+
+class PreNorm : public Norm {
+  Update update(const Site& site) const override {
+    return [n = site.norm_layer("norm")](const Tensor& x, const Layer& f) { return x + f(n(x)); };
+  }
+};
+
+class PostNorm : public Norm {
+  Update update(const Site& site) const override {
+    return [n = site.norm_layer("norm")](const Tensor& x, const Layer& f) { return n(x + f(x)); };
+  }
+  Layer before_head(const Site&) const override { return identity; }
+  Scales scales(const Config&) const override { return {}; }
+};
+
+class DeepNorm : public PostNorm {
+  Update update(const Site& site) const override {
+    const double a = std::pow(sublayer_count(site.config), 0.25);
+    return [a, n = site.norm_layer("norm")](const Tensor& x, const Layer& f) {
+      return n(f(x).add(x, a));
+    };
+  }
+  Scales scales(const Config& config) const override {
+    const double b = std::pow(4 * sublayer_count(config), -0.25);
+    return {.value = b, .expand = b, .output = b};
+  }
+};
+
+class SandwichNorm : public Norm {
+  Update update(const Site& site) const override {
+    return [before = site.norm_layer("norm"), after = site.norm_layer("output_norm")](
+               const Tensor& x, const Layer& f) { return x + after(f(before(x))); };
+  }
+};
+
+class GeoNorm : public Norm {
+  Update update(const Site& site) const override {
+    const Config& config = site.config;
+    const GeoNormStep step{static_cast<float>(config.step_size * decay(config, site.block)),
+                           static_cast<float>(config.clamp)};
+    const Layer n = config.input_norm ? site.norm_layer("norm") : identity;
+    return [step, n](const Tensor& x, const Layer& f) { return geonorm(x, f(n(x)), step); };
+  }
+
+  Layer after_embedding(const Site& site) const override {
+    if (!site.config.embedding_norm) return identity;
+    return [radius = std::sqrt(site.config.width)](const Tensor& x) {
+      return x * (radius / row_lengths(x).clamp_min(kMinRadius));
+    };
+  }
+
+  static double decay(const Config& config, int64_t block) {
+    const auto k = static_cast<double>(block), layers = static_cast<double>(config.layers);
+    if (config.decay == "harmonic") return 1 / (k + 1);
+    if (config.decay == "sqrt") return 1 / std::sqrt(k + 1);
+    if (config.decay == "linear") return (layers - k) / layers;
+    if (config.decay == "none") return 1;
+    throw bad_input("this trainer has no decay \"" + config.decay + "\"");
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Norm> make_norm(const std::string& name) {
+  if (name == "pre") return std::make_unique<PreNorm>();
+  if (name == "post") return std::make_unique<PostNorm>();
+  if (name == "deepnorm") return std::make_unique<DeepNorm>();
+  if (name == "sandwich") return std::make_unique<SandwichNorm>();
+  if (name == "geonorm") return std::make_unique<GeoNorm>();
+  throw bad_input("this trainer has no norm \"" + name + "\"; add its class to make_norm");
+}
+
+Layer Norm::after_embedding(const Site&) const { return identity; }
+
+Layer Norm::before_head(const Site& site) const { return site.norm_layer("norm"); }
+
+Scales Norm::scales(const Config& config) const {
+  return {.output = 1 / std::sqrt(sublayer_count(config))};
+}
+
+// The casts make a sublayer's bf16 output fp32 before it is normalised.
+Layer Site::norm_layer(const std::string& name) const {
+  const Tensor gain = weights.gain(prefix + name, config.width);
+  if (config.norm_layer == "rmsnorm") {
+    return [gain](const Tensor& x) {
+      return at::rms_norm(x.to(gain.scalar_type()), gain.sizes(), gain, kNormEpsilon);
+    };
+  }
+  return [gain](const Tensor& x) {
+    return at::layer_norm(x.to(gain.scalar_type()), gain.sizes(), gain, {}, kNormEpsilon);
+  };
+}
+
+}  // namespace geosweep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "common/parameters.h"
+#include "worker/trainer/model/weights.h"
+
+namespace geosweep {
+
+// AdamW with clipping. Weight decay applies to matrices, embeddings among them, and not to gains.
+class Optimizer {
+ public:
+  Optimizer(const Config& config, const NamedTensors& weights);
+
+  void clear_gradients();
+
+  // Applies the weights' gradients as step number `step`, from 1. Returns their norm before
+  // clipping, on the device.
+  at::Tensor step(int64_t step, double lr);
+
+ private:
+  struct Group {
+    double weight_decay;
+    std::vector<at::Tensor> weights, means, squares;
+  };
+
+  Config config_;
+  NamedTensors weights_;
+  Group matrices_, gains_;
+};
+
+}  // namespace geosweep
