@@ -1,6 +1,7 @@
 """Fixtures and hooks for every test. `tests/harness/__init__.py` shows how to use them."""
 
 import os
+import signal
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -11,6 +12,12 @@ from harness import Cluster
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--slow", action="store_true", help="run the slow tests, and only those")
+
+
+def pytest_configure() -> None:
+    # A shell's background job ignores SIGINT, and the programs under test would inherit that.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

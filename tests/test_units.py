@@ -88,3 +88,11 @@ def test_case(program, name, run_selected):
 def last_case(output):
     """The output of the last case to start, which answers for a crash that needs company."""
     return output[output.rfind("[ RUN      ]") :]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(4 * 3600)
+def test_the_simulation_holds_for_100_000_seeds(monkeypatch):
+    monkeypatch.setenv("GEOSWEEP_SIM_SEEDS", "100000")
+    process, records = run(BUILD / "tests/bin/sim_test")
+    assert records and process.returncode == 0, process.stdout[-8000:]

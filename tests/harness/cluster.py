@@ -7,8 +7,11 @@ import random
 import re
 import shlex
 import sqlite3
+import string
 import subprocess
+import sys
 import urllib.request
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -88,6 +91,7 @@ class Cluster:
         self._processes: list[Process] = []
         # What each program gets. A test may add to it.
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("GEOSWEEP_")}
+        self.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # for grpcurl
         for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
             self.env[variable] = f"{os.environ.get(variable, '')}:log_path='{self._logs}/sanitizer'"
 
@@ -224,3 +228,38 @@ class Cluster:
         path = self.dir / name
         path.write_text(" ".join(draw.choices(vocabulary, k=words)) + "\n")
         return path
+
+    def write_spiky_corpus(self, name: str = "spiky.txt") -> Path:
+        """One phrase over and over, with rare stretches of noise on which the loss jumps."""
+        draw = random.Random(0)
+        noise = ("".join(draw.choices(string.ascii_uppercase, k=60)) for _ in range(20))
+        path = self.dir / name
+        path.write_text("".join("to be " * 300 + stretch for stretch in noise))
+        return path
+
+    def states(self, sweep: str) -> Counter[str]:
+        """How many of a sweep's runs are in each state."""
+        return Counter(self.column("SELECT state FROM sweep_runs WHERE sweep = ?", sweep))
+
+    def wait_for_states(self, sweep: str, **counts: int) -> None:
+        try:
+            wait_until(lambda: self.states(sweep) == counts, f"{sweep} to have {counts}")
+        except AssertionError as error:
+            raise AssertionError(f"{error}, but it has {dict(self.states(sweep))}") from None
+
+    def wait_for_step(self, step: int, runs: int = 1) -> None:
+        """Until that many runs have a stored loss at `step`."""
+        count = "SELECT count(*) FROM losses WHERE step = ?"
+        wait_until(lambda: self.value(count, step) >= runs, f"{runs} losses at step {step}")
+
+    def wait_for_workers(self, count: int) -> None:
+        wait_until(lambda: len(self.json("workers")) >= count, f"{count} workers to connect")
+
+    def results(self) -> dict[str, list[dict[str, Any]]]:
+        """All that a paper would rest on, for comparing two databases to the last bit."""
+        return {
+            "runs": self.sql("SELECT run_id, state, step, val_loss FROM runs ORDER BY run_id"),
+            "losses": self.sql("SELECT * FROM losses ORDER BY run_id, step"),
+            "evals": self.sql("SELECT * FROM evals ORDER BY run_id, step"),
+            "spikes": self.sql("SELECT * FROM spikes ORDER BY run_id, start_step"),
+        }

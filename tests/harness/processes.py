@@ -79,8 +79,6 @@ class Process:
                 cwd=self._cwd,
                 env=self._env,
                 start_new_session=True,
-                # A shell's background jobs ignore SIGINT, and children would inherit that.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
 
     @property
