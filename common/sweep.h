@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/dataset.h"
+#include "common/error.h"
 #include "common/ids.h"
 #include "common/value.h"
 
@@ -42,6 +43,7 @@ struct SweepSpec {
   int compare_line = 0;
   std::map<std::string, DatasetHash> dataset_hashes;  // for the `dataset` values that are paths
   std::string text;                                   // the file as written
+  std::vector<std::string> warnings;                  // the reader's; they are not sent to a server
 };
 
 struct PlannedRun {
@@ -75,6 +77,8 @@ struct Plan {
   // Distinct, in the order in which they should start: seed by seed, so that an unfinished sweep
   // already compares every arm.
   std::vector<PlannedRun> runs;
+  // What is valid but may not be what its author meant, each with its file and line.
+  std::vector<std::string> warnings;
 };
 
 // What a `dataset` value stands for. It returns nothing when that cannot be known (planning without
@@ -84,6 +88,26 @@ using DatasetLookup = std::function<std::optional<Dataset>(const std::string& va
 // Validates and expands. Throws bad_input as "FILE:LINE: what; the way out", and refuses a sweep
 // over the limits without expanding it.
 Plan expand(const SweepSpec& spec, const DatasetLookup& find_dataset);
+
+// Throws bad_input unless `name` is 1 to 200 bytes of printable text. `kind` is what it names.
+void check_name(const std::string& kind, const std::string& name);
+
+// "FILE:LINE: message", or "FILE: message" when the line is 0.
+std::string located(const std::string& source, int line, std::string_view message);
+
+// The line of a setting's value, or else that of its name.
+int line_of(const Setting& setting, size_t value);
+
+// Runs `check`, and puts the file and the line before any bad input that it finds.
+template <typename Check>
+auto at_line(const SweepSpec& spec, int line, const Check& check) {
+  try {
+    return check();
+  } catch (const Error& error) {
+    if (error.exit_code() != 2) throw;
+    throw bad_input(located(spec.source, line, error.what()));
+  }
+}
 
 // The label of a position under the `by` axes, such as "geonorm/sqrt" or "pre/lr=0.001".
 std::string arm_label(const Params& position, const std::vector<std::string>& by);
