@@ -1,6 +1,7 @@
 // A custom trainer, as an operator names it with --trainer NAME=COMMAND.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,7 +17,12 @@ struct TrainerCommand {
 // bad_input.
 TrainerCommand parse_trainer_command(std::string_view option);
 
+// The regular files that the words name, whole or as in --config=FILE. A program on PATH counts
+// only if it is a script.
+std::vector<std::filesystem::path> named_files(const TrainerCommand& command);
+
 // 12 hex digits that change when the words do, or the content of a file that one of them names.
+// A file over 64 MiB is data rather than code, and only its size and its two ends count.
 std::string fingerprint(const TrainerCommand& command);
 
 }  // namespace geosweep

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -25,6 +26,15 @@ class Descriptor {
  private:
   int fd_ = -1;
 };
+
+// Throws "cannot VERB PATH: CAUSE" for an errno value.
+[[noreturn]] void throw_file_error(std::string_view verb, const std::filesystem::path& path,
+                                   int code);
+
+// The system calls, repeated when interrupted. Reading and writing take `path` for their errors.
+Descriptor open_file(const std::filesystem::path& path, int flags);
+size_t read_some(const Descriptor& file, std::span<char> buffer, const std::filesystem::path& path);
+void write_all(const Descriptor& file, std::string_view bytes, const std::filesystem::path& path);
 
 // Appears at `path` whole and synced, or not at all. Until commit() it is a hidden file beside it,
 // named ".NAME.RANDOM.partial", which the destructor removes.
@@ -66,6 +76,9 @@ void sync_directory(const std::filesystem::path& path);
 // `patience`. The lock lasts as long as the descriptor.
 std::optional<Descriptor> lock_file(const std::filesystem::path& path,
                                     std::chrono::milliseconds patience = {});
+
+// The executable that a shell would start for `name`, if there is one.
+std::optional<std::filesystem::path> find_program(std::string_view name);
 
 // The geosweep program of that name that lies beside the running one, or else on PATH.
 std::filesystem::path sibling_program(std::string_view name);
