@@ -1,0 +1,13 @@
+geosweep_test(trainer_test SOURCES schedule_test.cpp LINK geosweep_trainer_core)
+
+add_library(geonorm_kernel_cases OBJECT geonorm_kernel_test.cpp)
+geosweep_warnings(geonorm_kernel_cases)
+target_compile_options(geonorm_kernel_cases PRIVATE -O0)
+target_link_libraries(geonorm_kernel_cases PRIVATE GTest::gtest)
+geosweep_test(geonorm_kernel_test SOURCES $<TARGET_OBJECTS:geonorm_kernel_cases>
+              LINK geosweep_kernels)
+geosweep_test(geonorm_plain_kernel_test SOURCES $<TARGET_OBJECTS:geonorm_kernel_cases>
+              LINK geosweep_kernels_plain)
+
+geosweep_test(geonorm_operator_test SOURCES geonorm_operator_test.cpp LINK geosweep_trainer)
+geosweep_use_torch_header(geonorm_operator_test)

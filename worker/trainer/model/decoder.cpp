@@ -13,8 +13,6 @@
 #include <optional>
 #include <string>
 
-#include "common/error.h"
-
 namespace geosweep {
 namespace {
 
@@ -25,10 +23,6 @@ using at::Tensor;
 class Rotary {
  public:
   Rotary(int64_t length, int64_t head_size, at::Device device) {
-    if (head_size % 2 != 0) {
-      throw bad_input("rotary positions need an even width / heads, and it is " +
-                      std::to_string(head_size) + "; change one, or use positions: learned");
-    }
     const Tensor rates = at::pow(10000, at::arange(0, head_size, 2, at::kDouble) / -head_size);
     const Tensor angles = at::arange(length, at::kDouble).view({length, 1, 1}) * rates;
     cos_ = at::cat({angles.cos(), angles.cos()}, -1).to(device, at::kFloat);
