@@ -1,0 +1,137 @@
+#include "server/analysis/verdict.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <map>
+#include <vector>
+
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+constexpr size_t kItemsListed = 8;
+constexpr int64_t kMostSeedsWorthNaming = 1000;
+
+// In the order in which the sentence gives them.
+enum class Finding {
+  kBetter,
+  kWorse,
+  kAheadAmongSurvivors,
+  kSame,
+  kUnresolved,
+  kTooFewPairs,
+  kOtherData,
+};
+
+using Arms = std::vector<const ArmResult*>;
+
+Finding finding_for(const ArmResult& arm, Goal goal) {
+  if (!arm.comparable) return Finding::kOtherData;
+  if (!arm.delta.std) return Finding::kTooFewPairs;
+  if (!arm.p_holm) return Finding::kSame;
+  if (*arm.p_holm >= kSignificance) return Finding::kUnresolved;
+  if ((*arm.delta.mean < 0) != (goal == Goal::kMin)) return Finding::kWorse;
+  return arm.diverged_more ? Finding::kAheadAmongSurvivors : Finding::kBetter;
+}
+
+std::string labels(const Arms& arms) {
+  std::vector<std::string> items;
+  for (const ArmResult* arm : arms) items.push_back(arm->label);
+  return listed(items);
+}
+
+// "a is better by 0.03", "a and b are better by 0.03 and 0.01": the largest difference first.
+std::string differ(Arms arms, std::string_view how) {
+  std::ranges::stable_sort(arms, {}, [](const auto* arm) { return -std::abs(*arm->delta.mean); });
+  std::vector<std::string> sizes;
+  for (const ArmResult* arm : arms) {
+    sizes.push_back(std::format("{:.3g}", std::abs(*arm->delta.mean)));
+  }
+  return std::format("{} {} {} by {}", labels(arms), arms.size() == 1 ? "is" : "are", how,
+                     listed(sizes));
+}
+
+// The advice is for the arm that is nearest to being resolved.
+std::string unresolved(const Arms& arms, bool name_them) {
+  const ArmResult& nearest = **std::ranges::min_element(
+      arms, {}, [](const auto* arm) { return arm->seeds_needed.value_or(INT64_MAX); });
+  const std::string seeds = nearest.seeds_needed.value_or(INT64_MAX) > kMostSeedsWorthNaming
+                                ? std::format("not even {}", counted(kMostSeedsWorthNaming, "seed"))
+                                : std::format("about {}", counted(*nearest.seeds_needed, "seed"));
+  return std::format("no detectable difference{}; {} would resolve one this size ({}, {:+.3g})",
+                     name_them ? " for " + labels(arms) : "", seeds, nearest.label,
+                     *nearest.delta.mean);
+}
+
+std::string clause(Finding finding, const Arms& arms, bool is_only_finding) {
+  switch (finding) {
+    case Finding::kBetter:
+      return differ(arms, "better");
+    case Finding::kWorse:
+      return differ(arms, "worse");
+    case Finding::kAheadAmongSurvivors:
+      return differ(arms, "ahead") + " among survivors alone, having diverged more often";
+    case Finding::kSame:
+      return std::format("{} gave the same value at every seed", labels(arms));
+    case Finding::kUnresolved:
+      return unresolved(arms, !is_only_finding);
+    case Finding::kTooFewPairs:
+      return std::format("{} cannot be tested with fewer than 2 paired seeds",
+                         is_only_finding && arms.size() > 1 ? "the arms" : labels(arms));
+    case Finding::kOtherData:
+      return std::format("{} cannot be ranked, as the dataset or tokenizer differs", labels(arms));
+  }
+  return {};
+}
+
+std::string findings(const CellResult& cell, const ArmResult& baseline, Goal goal) {
+  std::map<Finding, Arms> groups;
+  for (const ArmResult& arm : cell.arms) {
+    if (!arm.is_baseline) groups[finding_for(arm, goal)].push_back(&arm);
+  }
+  std::vector<std::string> clauses;
+  for (const auto& [finding, arms] : groups) {
+    clauses.push_back(clause(finding, arms, groups.size() == 1));
+  }
+  return std::format("Against {}, {}", baseline.label, join(clauses, "; "));
+}
+
+std::string divergences(const CellResult& cell) {
+  std::vector<std::string> items;
+  for (const ArmResult& arm : cell.arms) {
+    if (arm.diverged == 0) continue;
+    items.push_back(std::format("{} {}in {} of {}", arm.label, items.empty() ? "diverged " : "",
+                                arm.diverged,
+                                counted(arm.value.n + arm.diverged + arm.missing, "seed")));
+  }
+  return items.empty() ? "" : "; " + listed(items);
+}
+
+}  // namespace
+
+std::string verdict(const CellResult& cell, const std::string& metric, std::optional<Goal> goal) {
+  const auto baseline = std::ranges::find_if(cell.arms, &ArmResult::is_baseline);
+  std::string sentence;
+  if (cell.arms.size() == 1) {
+    sentence = "There is only one arm, so nothing to compare";
+  } else if (baseline == cell.arms.end()) {
+    sentence = "The baseline has no runs here, so choose another with --baseline";
+  } else if (!goal) {
+    sentence = std::format("No verdict on {} without --goal min or --goal max", metric);
+  } else {
+    sentence = findings(cell, *baseline, *goal);
+  }
+  return sentence + divergences(cell) + (cell.provisional ? " (provisional)." : ".");
+}
+
+std::string listed(const std::vector<std::string>& items) {
+  if (items.size() < 2) return join(items, "");
+  const size_t named = std::min(items.size() - 1, kItemsListed);
+  const size_t rest = items.size() - named;
+  const std::vector<std::string> head(items.begin(), items.begin() + static_cast<ptrdiff_t>(named));
+  return join(head, ", ") + " and " + (rest == 1 ? items.back() : std::format("{} more", rest));
+}
+
+}  // namespace geosweep
