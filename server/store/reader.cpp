@@ -1,0 +1,364 @@
+#include "server/store/reader.h"
+
+#include <SQLiteCpp/Statement.h>
+#include <SQLiteCpp/Transaction.h>
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <type_traits>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "server/store/read_connection.h"
+
+namespace geosweep {
+namespace {
+
+constexpr size_t kLogPageBytes = size_t{1} << 20;
+constexpr size_t kAmbiguousIdsShown = 5;
+
+// A SELECT whose columns are taken in order. NULL is 0 or "" but for the optional readers.
+class Rows {
+ public:
+  template <typename... Arguments>
+  Rows(ReadConnection& connection, const std::string& sql, const Arguments&... arguments)
+      : statement_(connection.database(), sql) {
+    restart(arguments...);
+  }
+
+  template <typename... Arguments>
+  Rows& restart(const Arguments&... arguments) {
+    statement_.reset();
+    [[maybe_unused]] int index = 0;
+    (bind(++index, arguments), ...);
+    return *this;
+  }
+
+  bool next() {
+    column_ = 0;
+    return statement_.executeStep();
+  }
+
+  std::string text() { return take().getString(); }
+  int64_t integer() { return take().getInt64(); }
+  int small_integer() { return take().getInt(); }
+  std::optional<int64_t> optional_integer() {
+    const SQLite::Column column = take();
+    return column.isNull() ? std::nullopt : std::optional(column.getInt64());
+  }
+  std::optional<double> optional_real() {
+    const SQLite::Column column = take();
+    return column.isNull() ? std::nullopt : std::optional(column.getDouble());
+  }
+  // For a column that always had a value, which SQLite turned into NULL if it was NaN.
+  double real() { return optional_real().value_or(NAN); }
+
+  // The first column of all the rows.
+  std::vector<std::string> texts() {
+    std::vector<std::string> found;
+    while (next()) found.push_back(text());
+    return found;
+  }
+
+ private:
+  template <typename T>
+  void bind(int index, const T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      statement_.bind(index, static_cast<int64_t>(value));
+    } else {
+      statement_.bind(index, value);
+    }
+  }
+  SQLite::Column take() { return statement_.getColumn(column_++); }
+
+  SQLite::Statement statement_;
+  int column_ = 0;
+};
+
+constexpr const char* kJsonElements = "SELECT value FROM json_each(?)";
+
+RunState state_named(std::string_view name) {
+  const auto found = std::ranges::find(kRunStateNames, name);
+  if (found == kRunStateNames.end()) {
+    throw failure("results.db has a run in the unknown state " + in_quotes(name));
+  }
+  return static_cast<RunState>(found - kRunStateNames.begin());
+}
+
+SweepRow sweep_row(Rows& row) { return {SweepKey{row.integer()}, row.text(), row.text()}; }
+
+// For run_row(). `{}` is the state and the params, whose source differs.
+constexpr std::string_view kSelectRun = R"sql(
+SELECT r.key, r.id, {}, r.trainer, r.dataset_hash,
+  (SELECT tokenizer FROM _dataset WHERE hash = r.dataset_hash),
+  s.step, r.steps, s.loss, s.val_loss, s.tokens_per_second, s.attempts,
+  (SELECT count(*) FROM _spike WHERE run = r.key), s.error,
+  (SELECT worker FROM _rank WHERE run = r.key AND attempt = s.attempts AND rank = 0))sql";
+
+RunRow run_row(Rows& row) {
+  RunRow run{.key = RunKey{row.integer()}, .id = RunId(row.text())};
+  run.state = state_named(row.text());
+  run.params = row.text();
+  run.trainer = row.text();
+  run.dataset_hash = row.text();
+  run.tokenizer = row.text();
+  run.step = row.integer();
+  run.steps = row.integer();
+  run.loss = row.optional_real();
+  run.val_loss = row.optional_real();
+  run.tokens_per_second = row.optional_real();
+  run.attempts = row.small_integer();
+  run.spikes = row.integer();
+  run.error = row.text();
+  run.worker = row.text();
+  return run;
+}
+
+// Selects the steps and values of one curve, given the run as ?1 and the curve's name as ?2.
+std::string select_curve(const std::string& name) {
+  if (name == "loss" || name == "grad_norm" || name == "lr") {
+    return std::format("SELECT step, {} FROM _point WHERE run = ?1 AND ?2 NOTNULL AND {} NOTNULL",
+                       name, name == "loss" ? "finite" : name);
+  }
+  if (name == "val_loss") return "SELECT step, val_loss FROM _eval WHERE run = ?1 AND ?2 NOTNULL";
+  return "SELECT step, value FROM _metric WHERE run = ?1 AND name = ?2";
+}
+
+RunResult::State result_state(RunState state) {
+  switch (state) {
+    case RunState::kSucceeded:
+      return RunResult::State::kSucceeded;
+    case RunState::kDiverged:
+      return RunResult::State::kDiverged;
+    case RunState::kFailed:
+    case RunState::kCancelled:
+      return RunResult::State::kAbandoned;
+    default:
+      return RunResult::State::kUnfinished;
+  }
+}
+
+}  // namespace
+
+Reader::Reader(const std::filesystem::path& database, std::function<bool()> cancelled)
+    : connection_(std::make_unique<ReadConnection>(database, std::move(cancelled))) {}
+
+Reader::~Reader() = default;
+
+SweepRow Reader::sweep(const std::string& name) {
+  Rows row(*connection_, "SELECT key, name, trainer FROM _sweep WHERE name = ?", name);
+  if (row.next()) return sweep_row(row);
+  const std::string close = suggestion(name, Rows(*connection_, "SELECT name FROM _sweep").texts());
+  throw not_found("no sweep is named " + in_quotes(name) +
+                  (close.empty() ? "; `geosweep status` lists them" : close));
+}
+
+RunRow Reader::run(const std::string& id_prefix) {
+  if (id_prefix.empty()) throw bad_input("give a run's id, or the start of one");
+  std::vector<std::string> ids =
+      Rows(*connection_,
+           "SELECT id FROM _run WHERE id >= ?1 AND id < ?1 || 'g' ORDER BY id LIMIT ?2",
+           ascii_lower(id_prefix), static_cast<int>(kAmbiguousIdsShown + 1))
+          .texts();
+  if (ids.empty()) {
+    throw not_found(std::format("no run's id starts with {}; `geosweep runs SWEEP` lists them",
+                                in_quotes(id_prefix)));
+  }
+  if (ids.size() > 1) {
+    if (ids.size() > kAmbiguousIdsShown) ids.back() = "...";
+    throw bad_input(std::format("several runs' ids start with {} ({}); give more digits",
+                                in_quotes(id_prefix), join(ids, ", ")));
+  }
+  Rows row(*connection_,
+           std::format(kSelectRun, "s.state, r.params") +
+               " FROM _run r JOIN _status s ON s.run = r.key WHERE r.id = ?",
+           ids.front());
+  row.next();
+  return run_row(row);
+}
+
+std::string Reader::manifest(const DatasetHash& hash) {
+  Rows row(*connection_, "SELECT manifest FROM _dataset WHERE hash = ?", hash.str());
+  if (!row.next()) throw not_found("no dataset has the hash " + in_quotes(hash.str()));
+  return row.text();
+}
+
+std::vector<RunRow> Reader::runs(SweepKey sweep) {
+  Rows row(*connection_, std::format(kSelectRun, "c.state, c.params") + R"sql(, c.arm, c.positions
+    FROM _claim c JOIN _run r ON r.key = c.run JOIN _status s ON s.run = r.key
+    WHERE c.sweep = ? ORDER BY c.place)sql",
+           sweep);
+  Rows elements(*connection_, kJsonElements);
+  std::vector<RunRow> runs;
+  while (row.next()) {
+    RunRow& run = runs.emplace_back(run_row(row));
+    run.arm = row.text();
+    run.positions = elements.restart(row.text()).texts();
+  }
+  return runs;
+}
+
+std::vector<SweepRow> Reader::sweeps_of(RunKey run) {
+  Rows row(*connection_, R"sql(
+    SELECT key, name, trainer FROM _sweep WHERE key IN (SELECT sweep FROM _claim WHERE run = ?)
+    ORDER BY name)sql",
+           run);
+  std::vector<SweepRow> sweeps;
+  while (row.next()) sweeps.push_back(sweep_row(row));
+  return sweeps;
+}
+
+std::vector<AttemptRow> Reader::attempts(RunKey run) {
+  Rows row(*connection_, R"sql(
+    SELECT attempt, code, start_step, started_ms, ended_ms, outcome, message FROM _attempt
+    WHERE run = ? ORDER BY attempt)sql",
+           run);
+  Rows rank(*connection_,
+            "SELECT worker, device FROM _rank WHERE run = ? AND attempt = ? ORDER BY rank");
+  std::vector<AttemptRow> attempts;
+  while (row.next()) {
+    AttemptRow& attempt = attempts.emplace_back(AttemptRow{.attempt = row.small_integer(),
+                                                           .code = row.text(),
+                                                           .start_step = row.integer(),
+                                                           .started_ms = row.integer(),
+                                                           .ended_ms = row.integer(),
+                                                           .outcome = row.text(),
+                                                           .message = row.text()});
+    for (rank.restart(run, attempt.attempt); rank.next();) {
+      attempt.workers.push_back(rank.text());
+      attempt.devices.push_back(rank.text());
+    }
+  }
+  return attempts;
+}
+
+std::vector<Checkpoint> Reader::checkpoints(RunKey run) {
+  Rows row(*connection_,
+           "SELECT attempt, step, size, hash FROM _checkpoint WHERE run = ? ORDER BY step", run);
+  std::vector<Checkpoint> checkpoints;
+  while (row.next()) {
+    checkpoints.push_back(
+        {row.small_integer(), row.integer(), static_cast<uint64_t>(row.integer()), row.text()});
+  }
+  return checkpoints;
+}
+
+std::vector<DatasetRow> Reader::datasets() {
+  Rows row(*connection_, R"sql(
+    SELECT * FROM (
+      SELECT name, manifest, added_ms FROM _dataset_name
+      UNION ALL
+      SELECT NULL, manifest, added_ms FROM _dataset
+      WHERE hash NOT IN (SELECT hash FROM _dataset_name))
+    ORDER BY name NULLS LAST, added_ms)sql");
+  std::vector<DatasetRow> datasets;
+  while (row.next()) datasets.push_back({row.text(), row.text(), row.integer()});
+  return datasets;
+}
+
+std::vector<LogRow> Reader::log(RunKey run, int64_t after) {
+  Rows row(*connection_,
+           "SELECT cursor, attempt, text FROM _log WHERE run = ? AND cursor > ? ORDER BY cursor",
+           run, after);
+  std::vector<LogRow> page;
+  for (size_t bytes = 0; bytes < kLogPageBytes && row.next(); bytes += page.back().text.size()) {
+    page.push_back({row.integer(), row.small_integer(), row.text()});
+  }
+  return page;
+}
+
+Curve Reader::curve(RunKey run, const std::string& name) {
+  Rows row(*connection_, select_curve(name) + " ORDER BY step", run, name);
+  Curve curve;
+  while (row.next()) {
+    curve.steps.push_back(row.integer());
+    curve.values.push_back(row.real());
+  }
+  return curve;
+}
+
+std::vector<std::string> Reader::curve_names(RunKey run) {
+  std::vector<std::string> names;
+  for (const std::string name : {"val_loss", "loss", "grad_norm", "lr"}) {
+    if (Rows(*connection_, select_curve(name), run, name).next()) names.push_back(name);
+  }
+  Rows metric(*connection_, "SELECT DISTINCT name FROM _metric WHERE run = ?", run);
+  while (metric.next()) names.push_back(metric.text());
+  return names;
+}
+
+std::vector<SpikeRow> Reader::spikes(SweepKey sweep) {
+  Rows row(*connection_, R"sql(
+    SELECT r.id, c.arm, kind, start_step, peak_step, end_step, baseline, peak, cause,
+      grad_norm_before
+    FROM _claim c CROSS JOIN _run r ON r.key = c.run CROSS JOIN spikes ON run_id = r.id
+    WHERE c.sweep = ? ORDER BY c.place, start_step)sql",
+           sweep);
+  std::vector<SpikeRow> spikes;
+  while (row.next()) {
+    spikes.push_back({RunId(row.text()), row.text(), row.text(), row.integer(), row.integer(),
+                      row.optional_integer(), row.optional_real(), row.real(), row.text(),
+                      row.optional_real()});
+  }
+  return spikes;
+}
+
+std::map<std::string, int64_t> Reader::spike_counts() {
+  std::map<std::string, int64_t> counts = {{"spike", 0}, {"divergence", 0}};
+  for (Rows row(*connection_, "SELECT kind, count(*) FROM _spike GROUP BY kind"); row.next();) {
+    const std::string kind = row.text();
+    counts[kind] = row.integer();
+  }
+  return counts;
+}
+
+SweepResults Reader::results(SweepKey sweep, const Question& question) {
+  // One snapshot, lest a resubmission pair the old axes with the new runs.
+  const SQLite::Transaction snapshot(connection_->database());
+  Rows elements(*connection_, kJsonElements);
+  Rows plan(*connection_, "SELECT axes, compare_by, compare_baseline FROM _sweep WHERE key = ?",
+            sweep);
+  plan.next();
+  SweepResults results{.axes = elements.restart(plan.text()).texts(),
+                       .compare_by = elements.restart(plan.text()).texts(),
+                       .compare_baseline = params_from_json(plan.text())};
+  const std::set<std::string> wanted = parameters_consulted(results, question);
+
+  Rows last_value(*connection_, select_curve(question.metric) + " AND step = ?3");
+  // An attempt has no part in the result if a later one began at or before its first step.
+  Rows makers(*connection_, R"sql(
+    SELECT a.code, k.device_model FROM _attempt a JOIN _rank k USING (run, attempt)
+    WHERE a.run = ? AND NOT EXISTS (
+      SELECT 1 FROM _attempt later
+      WHERE later.run = a.run AND later.attempt > a.attempt AND later.start_step <= a.start_step)
+  )sql");
+  for (const RunRow& row : runs(sweep)) {
+    RunResult& run = results.runs.emplace_back(RunResult{.id = row.id,
+                                                         .params = params_from_json(row.params),
+                                                         .state = result_state(row.state),
+                                                         .dataset_hash = row.dataset_hash,
+                                                         .tokenizer = row.tokenizer});
+    std::erase_if(run.params, [&](const auto& entry) { return !wanted.contains(entry.first); });
+    for (const std::string& json : row.positions) run.positions.push_back(params_from_json(json));
+    if (last_value.restart(row.key, question.metric, row.steps).next()) {
+      last_value.integer();
+      run.value = last_value.real();
+    }
+    for (makers.restart(row.key); makers.next();) {
+      run.codes.insert(makers.text());
+      run.devices.insert(makers.text());
+    }
+  }
+  return results;
+}
+
+void Reader::copy_to(const std::filesystem::path& path) {
+  try {
+    Rows(*connection_, "VACUUM INTO ?", path.string()).next();
+  } catch (const SQLite::Exception& error) {
+    throw failure(std::format("cannot copy the database to {}: {}", path.string(), error.what()));
+  }
+}
+
+}  // namespace geosweep

@@ -1,0 +1,126 @@
+// What the reading calls ask of results.db.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/ids.h"
+#include "server/analysis/comparison.h"
+#include "server/analysis/curves.h"
+#include "server/core/records.h"
+
+namespace geosweep {
+
+class ReadConnection;
+
+struct SweepRow {
+  SweepKey key{};
+  std::string name;
+  std::string trainer;
+};
+
+// In a sweep's list, state and params are as that sweep sees them.
+struct RunRow {
+  RunKey key{};
+  RunId id;
+  RunState state = RunState::kQueued;
+  std::string trainer;
+  std::string params;  // JSON, which for a sweep of 100,000 runs is far smaller than maps
+  std::string dataset_hash;
+  std::string tokenizer;
+  int64_t step = 0;
+  int64_t steps = 0;
+  std::optional<double> loss;
+  std::optional<double> val_loss;
+  std::optional<double> tokens_per_second;
+  int attempts = 0;
+  int64_t spikes = 0;
+  std::string error;
+  std::string worker;
+  std::string arm;                     // only in a sweep's list
+  std::vector<std::string> positions;  // likewise; each is JSON
+};
+
+struct AttemptRow {
+  int attempt = 0;
+  std::vector<std::string> workers;  // by rank
+  std::vector<std::string> devices;
+  std::string code;
+  int64_t start_step = 0;
+  int64_t started_ms = 0;
+  int64_t ended_ms = 0;
+  std::string outcome;
+  std::string message;
+};
+
+struct LogRow {
+  int64_t cursor = 0;
+  int attempt = 0;
+  std::string text;
+};
+
+struct SpikeRow {
+  RunId run;
+  std::string arm;
+  std::string kind;
+  int64_t start_step = 0;
+  int64_t peak_step = 0;
+  std::optional<int64_t> end_step;
+  std::optional<double> baseline;
+  double peak = 0;
+  std::string cause;
+  std::optional<double> grad_norm_before;
+};
+
+struct DatasetRow {
+  std::string name;  // empty for content that has none
+  std::string manifest;
+  int64_t added_ms = 0;
+};
+
+// For one thread. No call leaves a snapshot open, so a caller may take its time between calls
+// without making the write-ahead log grow.
+class Reader {
+ public:
+  // A call that is under way throws soon after `cancelled` says true.
+  explicit Reader(const std::filesystem::path& database, std::function<bool()> cancelled = {});
+  ~Reader();
+
+  // These throw not_found, or bad_input for a prefix that several runs share.
+  SweepRow sweep(const std::string& name);
+  RunRow run(const std::string& id_prefix);
+  std::string manifest(const DatasetHash& hash);
+
+  std::vector<RunRow> runs(SweepKey sweep);  // in the plan's order
+  std::vector<SweepRow> sweeps_of(RunKey run);
+  std::vector<AttemptRow> attempts(RunKey run);
+  std::vector<Checkpoint> checkpoints(RunKey run);  // by rising step
+  std::vector<DatasetRow> datasets();
+
+  // About a megabyte of what follows the cursor.
+  std::vector<LogRow> log(RunKey run, int64_t after);
+
+  // `name` is loss, grad_norm, lr, val_loss or a metric's.
+  Curve curve(RunKey run, const std::string& name);
+  std::vector<std::string> curve_names(RunKey run);  // of those that have a value
+
+  std::vector<SpikeRow> spikes(SweepKey sweep);
+  std::map<std::string, int64_t> spike_counts();  // by kind
+
+  // It looks up one value a run, so its time does not grow with the runs' length.
+  SweepResults results(SweepKey sweep, const Question& question);
+
+  // Writes a consistent copy to a path at which there is no file yet.
+  void copy_to(const std::filesystem::path& path);
+
+ private:
+  std::unique_ptr<ReadConnection> connection_;
+};
+
+}  // namespace geosweep
