@@ -1,0 +1,314 @@
+#include "worker/agent/attempt.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <format>
+
+#include "common/hash.h"
+#include "common/rpc/convert.h"
+#include "common/text.h"
+#include "worker/agent/output.h"
+
+namespace geosweep::agent {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr size_t kRunIdDigits = 16;
+constexpr size_t kTailBytes = 4000;
+constexpr std::chrono::milliseconds kTick = 100ms;
+
+fs::path attempts_folder(const Options& options) { return options.dir / "attempts"; }
+
+// The end of `text`, from the start of a line if one is in reach.
+std::string_view last_lines(std::string_view text, size_t bytes) {
+  if (text.size() <= bytes) return text;
+  text.remove_prefix(text.size() - bytes);
+  const size_t line_end = text.find('\n');
+  return line_end < text.size() - 1 ? text.substr(line_end + 1) : text;
+}
+
+bool mentions_memory(std::string_view tail) {
+  constexpr std::array kSigns{"out of memory", "MemoryError", "bad_alloc", "can't allocate memory",
+                              "Cannot allocate memory"};
+  return std::ranges::any_of(kSigns,
+                             [&](const char* sign) { return tail.find(sign) != tail.npos; });
+}
+
+bool pump(Descriptor& pipe, OutputReader& reader) {
+  std::string bytes;
+  if (!read_available(pipe, bytes)) return false;
+  reader.feed(bytes);
+  return true;
+}
+
+}  // namespace
+
+void remove_stale_attempts(const Options& options) {
+  fs::create_directories(attempts_folder(options));
+  for (const auto& entry : fs::directory_iterator(attempts_folder(options))) {
+    const std::string name = entry.path().filename();
+    std::error_code ignored;
+    if (is_hex(name.substr(0, name.find('-')), kRunIdDigits)) fs::remove_all(entry, ignored);
+  }
+}
+
+Attempt::Attempt(const Workplace& workplace, const Slot& slot, Launcher& launcher, v1::Grant grant)
+    : workplace_(workplace), slot_(slot), launcher_(launcher), grant_(std::move(grant)) {}
+
+void Attempt::order(v1::Stop stop) {
+  if (stop == v1::STOP_DISCARD) discarding_.request_stop();
+  if (stop != v1::STOP_UNSPECIFIED) stopping_.request_stop();
+  bell_.ring();
+}
+
+v1::Finish Attempt::run() {
+  outbox_.emplace(workplace_.coordinator, workplace_.options, workplace_.worker_id, key(),
+                  [this](v1::Stop stop) { order(stop); });
+  Ending ending;
+  try {
+    ending = prepare_and_train();
+  } catch (const Cancelled&) {
+    ending = {v1::ENDING_STOPPED, "it was stopped before the trainer started"};
+  } catch (const std::exception& error) {
+    launcher_.reset();
+    ending = {v1::ENDING_NOT_STARTED, error.what()};
+  }
+
+  // A run that is over is never resumed. Only its final weights are worth the wait.
+  if (ending.kind == v1::ENDING_EXITED) outbox_->drop_checkpoint_before(steps_);
+  v1::Finish finish;
+  if (auto batch = outbox_->close(discarding_.get_token())) {
+    if (batch->sequence() != 0) *finish.mutable_batch() = std::move(*batch);
+  } else if (const auto refusal = outbox_->refusal()) {
+    const bool retry = refusal->kind() == Error::Kind::kFailed;
+    ending = {retry ? v1::ENDING_CRASHED : v1::ENDING_BROKE_PROTOCOL,
+              std::format("the coordinator refused the trainer's output: {}", refusal->what())};
+  } else {
+    ending = {v1::ENDING_STOPPED, "it was stopped before all its output was stored"};
+  }
+  outbox_.reset();
+  claim_.reset();
+  std::error_code ignored;
+  if (!folder_.empty()) fs::remove_all(folder_, ignored);
+
+  *finish.mutable_key() = key();
+  finish.set_ending(ending.kind);
+  finish.set_message(valid_utf8(ending.message));
+  if (ending.kind != v1::ENDING_STOPPED) finish.set_log_tail(last_lines(tail_, kTailBytes));
+  return finish;
+}
+
+Attempt::Ending Attempt::prepare_and_train() {
+  if (stopping_.stop_requested()) throw Cancelled();
+  if (!is_hex(key().run_id(), kRunIdDigits)) throw failure("the grant's run id is malformed");
+  auto command = workplace_.trainers.find(grant_.trainer());
+  if (!command) throw failure(std::format("this worker has no trainer \"{}\"", grant_.trainer()));
+  folder_ = attempts_folder(workplace_.options) /
+            std::format("{}-{}-{}", key().run_id(), key().attempt(), key().rank());
+
+  std::optional<Dataset> dataset;
+  DatasetCache::Folder data;
+  if (grant_.has_dataset()) {
+    dataset = rpc::from_proto(grant_.dataset());
+    data = workplace_.datasets.acquire(*dataset, stopping_.get_token());
+  }
+  const Job job = make_job(data, dataset);
+  steps_ = find_int(job.params, "steps").value_or(0);
+  fs::create_directories(job.checkpoint_dir);
+  if (job.resume_from) {
+    if (auto fault = fetch_checkpoint(*job.resume_from)) {
+      return {v1::ENDING_BAD_CHECKPOINT,
+              std::format("the checkpoint of step {} {}", job.start_step, *fault)};
+    }
+  }
+  // Not synced: no attempt outlives this process.
+  const fs::path job_path = folder_ / "job.json";
+  write_all(open_file(job_path, O_WRONLY | O_CREAT | O_TRUNC), to_json(job), job_path);
+  if (stopping_.stop_requested()) throw Cancelled();
+
+  command->words.push_back(job_path);
+  const std::string threads = std::to_string(slot_.threads);
+  const int64_t memory_kills = workplace_.memory_kills.count();
+  const Exit exit =
+      watch(launcher_.start(command->words, {"PYTHONUNBUFFERED=1", "OMP_NUM_THREADS=" + threads,
+                                             "MKL_NUM_THREADS=" + threads}));
+  return judge(exit, exit.by(SIGKILL) && workplace_.memory_kills.count() > memory_kills);
+}
+
+Job Attempt::make_job(const DatasetCache::Folder& data,
+                      const std::optional<Dataset>& dataset) const {
+  Job job{.run_id = key().run_id(),
+          .attempt = key().attempt(),
+          .params = rpc::from_proto(grant_.params()),
+          .device = slot_.device.name,
+          .threads = slot_.threads,
+          .rank = key().rank(),
+          .ranks = std::max(1, grant_.ranks()),
+          .start_step = grant_.resume_from().step(),
+          .checkpoint_dir = folder_ / "checkpoints",
+          .checkpoint_seconds =
+              std::chrono::duration<double>(workplace_.options.checkpoint_interval).count(),
+          .out_of_memory_count = grant_.out_of_memory_count()};
+  if (dataset) {
+    job.dataset = {*data / "train.bin", *data / "val.bin", dataset->dtype, dataset->vocab_size};
+  }
+  if (grant_.has_resume_from()) job.resume_from = folder_ / "resume";
+  return job;
+}
+
+// Returns what is wrong with it, if anything.
+std::optional<std::string> Attempt::fetch_checkpoint(const fs::path& path) {
+  const v1::Checkpoint& checkpoint = grant_.resume_from();
+  const Options& options = workplace_.options;
+  if (!options.shared_dir.empty()) {
+    // A copy, since the trainer may write to it and the coordinator may delete the original.
+    std::error_code error;
+    fs::copy_file(
+        shared_checkpoint_path(options, key().run_id(), checkpoint.attempt(), checkpoint.step()),
+        path, error);
+    if (!error && hash_file(path) == checkpoint.hash()) return std::nullopt;
+    fs::remove(path);
+  }
+  v1::FetchFileRequest request;
+  request.mutable_checkpoint()->set_run_id(key().run_id());
+  request.mutable_checkpoint()->set_attempt(checkpoint.attempt());
+  request.mutable_checkpoint()->set_step(checkpoint.step());
+  try {
+    workplace_.coordinator.fetch(request, checkpoint.size(), path, stopping_.get_token());
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::kNotFound) throw;
+    return "is gone";
+  }
+  if (hash_file(path) != checkpoint.hash()) return "is damaged: it does not match its hash";
+  return std::nullopt;
+}
+
+Exit Attempt::watch(Launcher::Output pipes) {
+  const auto log = [this](std::string_view line) { on_log(line); };
+  OutputReader out([this](const TrainerLine& line) { on_line(line); }, log);
+  OutputReader err(nullptr, log);
+  for (auto last = Clock::now();;) {
+    const bool reading = outbox_->has_room();
+    if (claim_) {
+      claim_->had_writer = claim_->file->being_written();
+      claim_->complete = reading && !claim_->had_writer;
+    }
+    std::array<pollfd, 4> watched{{{launcher_.exit_fd(), POLLIN},
+                                   {bell_.fd(), POLLIN},
+                                   {reading ? pipes.out.get() : -1, POLLIN},
+                                   {reading ? pipes.err.get() : -1, POLLIN}}};
+    const int ready = poll(watched.data(), watched.size(),
+                           claim_ && claim_->complete ? 0 : static_cast<int>(kTick.count()));
+    if (watched[0].revents != 0) break;
+    if (watched[1].revents != 0) bell_.clear();
+
+    // Time spent waiting for a silent coordinator is not the trainer's, nor is time spent frozen.
+    const auto now = Clock::now();
+    if (reading || ready > 0) stalled_ += std::min<Clock::duration>(now - last, 2 * kTick);
+    last = now;
+    if (reading) {
+      pump(pipes.out, out);
+      pump(pipes.err, err);
+      if (claim_ && claim_->complete) hand_over_checkpoint();
+    }
+    enforce();
+  }
+
+  const Exit exit = launcher_.wait();
+  // A pipe holds at most 1 MiB, and the bound keeps out a writer that is not below the guard.
+  for (int reads = 0; reads < 16 && pump(pipes.out, out); ++reads) continue;
+  out.finish();
+  for (int reads = 0; reads < 16 && pump(pipes.err, err); ++reads) continue;
+  err.finish();
+  const bool torn = claim_ && claim_->had_writer && !exit.ok() && exit.code != kExitTerminated;
+  if (claim_ && !torn) hand_over_checkpoint();
+  return exit;
+}
+
+void Attempt::enforce() {
+  if (killed_) return;
+  const Options& options = workplace_.options;
+  if (stopping_.stop_requested() && !terminated_) {
+    launcher_.signal(SIGTERM);
+    terminated_ = Clock::now();
+  }
+  hung_ = !terminated_ && stalled_ > options.stall_timeout;
+  const bool out_of_grace = terminated_ && Clock::now() - *terminated_ > options.grace;
+  killed_ = hung_ || out_of_grace || discarding_.stop_requested();
+  if (killed_) launcher_.signal(SIGKILL);
+}
+
+void Attempt::on_line(const TrainerLine& line) {
+  if (line.step > step_) {
+    step_ = line.step;
+    stalled_ = {};
+  }
+  if (line.step >= steps_ && line.val_loss) validated_last_step_ = true;
+  outbox_->add(line);
+  if (line.checkpoint) claim_checkpoint(line.step, *line.checkpoint);
+}
+
+void Attempt::on_log(std::string_view line) {
+  outbox_->add_log(line);
+  tail_.append(line).push_back('\n');
+  if (tail_.size() > 4 * kTailBytes) tail_.erase(0, tail_.size() - 2 * kTailBytes);
+}
+
+// Scripts save every checkpoint to one path. If we read a line late, the file there is already a
+// later step's, and resuming from it under the earlier number would spoil the run. We then find
+// that file still being written, or a later line that names the path which we have just emptied.
+void Attempt::claim_checkpoint(int64_t step, const std::string& source) {
+  std::error_code ignored;
+  if (claim_ && claim_->source == source && !fs::exists(source, ignored)) {
+    claim_ = Claim{step, source, std::move(claim_->file)};
+    return;
+  }
+  try {
+    claim_ = Claim{step, source, std::make_unique<CheckpointFile>(source, folder_)};
+  } catch (const Error& error) {
+    on_log(
+        std::format("geosweep: the checkpoint of step {} was not stored: {}", step, error.what()));
+  }
+}
+
+void Attempt::hand_over_checkpoint() {
+  if (claim_->step > grant_.resume_from().step()) {
+    outbox_->add_checkpoint(claim_->step, std::move(claim_->file));
+  }
+  claim_.reset();
+}
+
+Attempt::Ending Attempt::judge(const Exit& exit, bool kernel_killed_for_memory) const {
+  const std::string what = "the trainer " + exit.describe();
+  if (hung_) {
+    return {v1::ENDING_HUNG,
+            std::format("the trainer printed no {} for {} (the worker's --stall-timeout)",
+                        step_ < 0 ? "step" : std::format("step after {}", step_),
+                        format_duration(workplace_.options.stall_timeout))};
+  }
+  // Asked to stop, a script may exit 0 from anywhere, even between its last step and validation.
+  if (stopping_.stop_requested() && !(exit.ok() && validated_last_step_)) {
+    return {v1::ENDING_STOPPED, "the trainer was stopped"};
+  }
+  if (exit.ok()) return {v1::ENDING_EXITED, what};
+  if (exit.by(SIGTERM)) return {v1::ENDING_TERMINATED, "the trainer was sent SIGTERM"};
+  if (exit.code == kExitBadCheckpoint && grant_.has_resume_from()) {
+    return {v1::ENDING_BAD_CHECKPOINT,
+            std::format("the checkpoint of step {} is damaged: the trainer could not read it",
+                        grant_.resume_from().step())};
+  }
+  if (exit.code == kExitOutOfMemory || kernel_killed_for_memory ||
+      mentions_memory(last_lines(tail_, kTailBytes))) {
+    return {v1::ENDING_OUT_OF_MEMORY, "the trainer ran out of memory and " + exit.describe()};
+  }
+  return {v1::ENDING_CRASHED, what};
+}
+
+}  // namespace geosweep::agent

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "common/job.h"
+#include "worker/agent/dataset_cache.h"
+#include "worker/agent/launcher.h"
+#include "worker/agent/machine.h"
+#include "worker/agent/outbox.h"
+#include "worker/agent/trainers.h"
+
+namespace geosweep::agent {
+
+// What all of a worker's attempts share.
+struct Workplace {
+  const Options& options;
+  std::string worker_id;
+  Coordinator& coordinator;
+  DatasetCache& datasets;
+  const Trainers& trainers;
+  MemoryKills memory_kills;
+};
+
+// Deletes the folders of attempts that a killed worker left.
+void remove_stale_attempts(const Options& options);
+
+// One attempt, from its grant to the finish that is to be sent. run() is for the slot's thread, and
+// order() for any.
+class Attempt {
+ public:
+  Attempt(const Workplace& workplace, const Slot& slot, Launcher& launcher, v1::Grant grant);
+
+  const v1::AttemptKey& key() const { return grant_.key(); }
+
+  // Whatever goes wrong becomes the finish's ending.
+  v1::Finish run();
+  void order(v1::Stop stop);
+
+ private:
+  struct Ending {
+    v1::Ending kind;
+    std::string message;
+  };
+
+  // A checkpoint that is ours, but not yet known to be the one that its line spoke of.
+  struct Claim {
+    int64_t step = 0;
+    std::string source;
+    std::unique_ptr<CheckpointFile> file;
+    bool had_writer = false;
+    bool complete = false;  // it has no writer, and all output up to then is about to be read
+  };
+
+  Ending prepare_and_train();
+  Job make_job(const DatasetCache::Folder& data, const std::optional<Dataset>& dataset) const;
+  std::optional<std::string> fetch_checkpoint(const std::filesystem::path& path);
+  Exit watch(Launcher::Output pipes);
+  void enforce();
+  void on_line(const TrainerLine& line);
+  void on_log(std::string_view line);
+  void claim_checkpoint(int64_t step, const std::string& source);
+  void hand_over_checkpoint();
+  Ending judge(const Exit& exit, bool kernel_killed_for_memory) const;
+
+  const Workplace& workplace_;
+  const Slot& slot_;
+  Launcher& launcher_;
+  const v1::Grant grant_;
+  std::filesystem::path folder_;
+  int64_t steps_ = 0;
+
+  std::stop_source stopping_;    // by either order
+  std::stop_source discarding_;  // by STOP_DISCARD
+  Bell bell_;
+
+  int64_t step_ = -1;  // the highest that it has printed
+  bool validated_last_step_ = false;
+  Clock::duration stalled_{};
+  bool hung_ = false;
+  bool killed_ = false;
+  std::optional<Clock::time_point> terminated_;
+  std::string tail_;
+  std::optional<Claim> claim_;
+  std::optional<Outbox> outbox_;
+};
+
+}  // namespace geosweep::agent

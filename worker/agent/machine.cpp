@@ -1,0 +1,87 @@
+#include "worker/agent/machine.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "common/cores.h"
+#include "common/error.h"
+#include "common/text.h"
+
+namespace geosweep::agent {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string processor_model() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != line.npos) return line.substr(colon + 2);
+  }
+  return "unknown processor";
+}
+
+uint64_t memory_limit() {
+  auto bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  for (const fs::path& folder : cgroup_folders("memory")) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+      uint64_t limit = 0;
+      if (std::ifstream(folder / name) >> limit) bytes = std::min(bytes, limit);
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Device find_processor() { return {"cpu", processor_model(), memory_limit()}; }
+
+std::vector<Slot> plan_slots(const Options& options, int cores, const Device& processor,
+                             const std::vector<Device>& gpus) {
+  if (options.device == "cuda" && gpus.empty()) {
+    throw bad_input(
+        "--device cuda: geosweep-train --describe lists no GPU; check the driver, "
+        "CUDA_VISIBLE_DEVICES and that geosweep-train was built with CUDA, or use --device cpu");
+  }
+  const bool on_gpus = options.device != "cpu" && !gpus.empty();
+  const auto gpu_count = static_cast<int>(gpus.size());
+  if (on_gpus && options.slots > gpu_count) {
+    throw bad_input("--slots " + std::to_string(options.slots) +
+                    ": each slot needs a GPU of its own, and this machine has " +
+                    counted(gpu_count, "GPU"));
+  }
+  int count = 1;
+  if (options.slots > 0) {
+    count = options.slots;
+  } else if (on_gpus) {
+    count = gpu_count;
+  } else if (options.threads > 0) {
+    count = std::max(1, cores / options.threads);
+  }
+  const int threads = options.threads > 0 ? options.threads : std::max(1, cores / count);
+  std::vector<Slot> slots(count, {processor, threads});
+  for (int i = 0; on_gpus && i < count; ++i) slots[i].device = gpus[i];
+  return slots;
+}
+
+MemoryKills::MemoryKills(const fs::path& root) {
+  for (const fs::path& folder : cgroup_folders("memory", root)) {
+    for (const char* name : {"memory.events", "memory.oom_control"}) {
+      std::error_code ignored;
+      if (file_.empty() && fs::exists(folder / name, ignored)) file_ = folder / name;
+    }
+  }
+}
+
+int64_t MemoryKills::count() const {
+  std::ifstream events(file_);
+  std::string name;
+  for (int64_t value = 0; events >> name >> value;) {
+    if (name == "oom_kill") return value;
+  }
+  return 0;
+}
+
+}  // namespace geosweep::agent

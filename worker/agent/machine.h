@@ -1,0 +1,42 @@
+// What this machine has, and how it is divided into slots.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "worker/agent/options.h"
+
+namespace geosweep::agent {
+
+struct Device {
+  std::string name;  // "cpu" or "cuda:N"
+  std::string model;
+  uint64_t memory_bytes = 0;
+};
+
+struct Slot {
+  Device device;
+  int threads = 1;
+};
+
+// The processor, with as much memory as this process's cgroup allows.
+Device find_processor();
+
+// Throws bad_input when the options ask for GPUs that are not there.
+std::vector<Slot> plan_slots(const Options& options, int cores, const Device& processor,
+                             const std::vector<Device>& gpus);
+
+// Counts the processes in this one's cgroup that the kernel has killed for want of memory.
+class MemoryKills {
+ public:
+  explicit MemoryKills(const std::filesystem::path& root = "/");
+
+  int64_t count() const;  // 0 where the kernel does not say
+
+ private:
+  std::filesystem::path file_;
+};
+
+}  // namespace geosweep::agent

@@ -1,0 +1,54 @@
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+
+#include "common/rpc/logging.h"
+#include "common/rpc/token.h"
+#include "worker/agent/command_line.h"
+#include "worker/agent/guard.h"
+#include "worker/agent/worker.h"
+
+namespace geosweep::agent {
+namespace {
+
+// The bell rings at the first signal. The second ends the process, and the guards end the trainers.
+const Bell& catch_signals() {
+  static const Bell bell;
+  static std::atomic_flag caught;
+  const auto on_signal = [](int number) {
+    if (caught.test_and_set()) _exit(128 + number);
+    bell.ring();
+  };
+  std::signal(SIGTERM, on_signal);
+  std::signal(SIGINT, on_signal);
+  // Under nohup it stays ignored.
+  if (std::signal(SIGHUP, on_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
+  for (const int number : {SIGPIPE, SIGIO, SIGXFSZ}) std::signal(number, SIG_IGN);
+  return bell;
+}
+
+void work(const CommandLine& line) {
+  rpc::start_logging(line.log_level);
+  std::string token = rpc::load_token(line.token_file, "GEOSWEEP_WORKER_TOKEN");
+  if (token.empty()) token = rpc::load_token({});
+  const Bell& exit_bell = catch_signals();
+  Worker(line.options, {line.server, token, line.tls, line.tls_ca}).run(exit_bell);
+}
+
+}  // namespace
+}  // namespace geosweep::agent
+
+int main(int argc, char** argv) {
+  using namespace geosweep;
+  if (argc == 1 && argv[0] == agent::kGuardName) return agent::run_guard();
+  try {
+    if (const auto line = agent::parse_command_line(argc, argv)) agent::work(*line);
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "geosweep-worker: %s\n", error.what());
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    return ours != nullptr ? ours->exit_code() : 1;
+  }
+}

@@ -1,0 +1,31 @@
+// What the operator asked of a worker.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "common/command.h"
+
+namespace geosweep::agent {
+
+struct Options {
+  std::filesystem::path dir;         // absolute
+  std::filesystem::path shared_dir;  // absolute, or empty for none
+  std::string name;                  // empty for the default
+  int slots = 0;                     // 0 for the default
+  int threads = 0;                   // per slot; 0 for the default
+  std::string device = "auto";
+  std::vector<TrainerCommand> trainers;
+  bool builtin = true;
+  uint64_t cache_bytes = 0;
+  uint64_t buffer_bytes = 0;  // per slot
+  std::chrono::milliseconds stall_timeout{};
+  std::chrono::milliseconds checkpoint_interval{};
+  std::chrono::milliseconds grace{};
+  bool exit_with_stdin = false;
+};
+
+}  // namespace geosweep::agent

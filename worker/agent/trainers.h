@@ -1,0 +1,44 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "common/command.h"
+#include "worker/agent/machine.h"
+#include "worker/agent/options.h"
+
+namespace geosweep::agent {
+
+struct Trainer {
+  TrainerCommand command;
+  std::string code;  // geosweep-train's build, or a custom command's fingerprint
+  std::vector<std::string> recipes;
+};
+
+// The programs that this worker may run. Any thread may read it while one refreshes it.
+class Trainers {
+ public:
+  // Throws if that leaves nothing to run.
+  explicit Trainers(const Options& options);
+
+  // What geosweep-train found when the worker started.
+  const std::vector<Device>& gpus() const { return gpus_; }
+  std::vector<Trainer> list() const;
+  std::optional<TrainerCommand> find(const std::string& name) const;
+
+  // Looks again at each trainer whose files have changed. True if any is now different.
+  bool refresh(const std::stop_token& stop);
+
+ private:
+  void add_builtin(const Options& options);
+
+  std::vector<Device> gpus_;
+  std::vector<std::string> stamps_;  // of each trainer's files, when they were last looked at
+  mutable std::mutex mutex_;
+  std::vector<Trainer> trainers_;
+};
+
+}  // namespace geosweep::agent

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "worker/agent/attempt.h"
+
+namespace geosweep::agent {
+
+// A thread for each slot leases and runs attempts. Another sends heartbeats, and waits for nothing
+// but the coordinator. A third watches the trainers' files.
+class Worker {
+ public:
+  // Locks the folder and looks at the machine, but makes no call yet.
+  Worker(Options options, rpc::Endpoint endpoint);
+
+  // Works until `exit_bell` rings, then hands its runs back. Throws if the coordinator refuses it.
+  void run(const Bell& exit_bell);
+
+ private:
+  v1::WorkerInfo info() const;
+  void await_exit(const Bell& exit_bell) const;
+  void hand_back();
+  void order_all(v1::Stop stop);
+  void guarded(const std::function<void()>& work);
+
+  void serve_slot(int index);
+  v1::LeaseResponse lease(int index, const std::optional<v1::Finish>& finish);
+  v1::Finish run_attempt(int index, Launcher& launcher, const v1::Grant& grant);
+
+  void send_heartbeats(const std::stop_token& stop);
+  std::chrono::milliseconds heartbeat(std::chrono::milliseconds lease, const std::stop_token& stop);
+  void watch_trainers(const std::stop_token& stop);
+
+  const Options options_;
+  Coordinator coordinator_;
+  const Descriptor lock_;
+  Trainers trainers_;
+  const std::vector<Slot> slots_;
+  const v1::WorkerInfo identity_;
+  DatasetCache datasets_;
+  const Workplace workplace_;
+
+  std::stop_source leaving_;    // take no more work
+  std::stop_source giving_up_;  // and wait no longer for what is under way
+  Bell failure_bell_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::vector<std::shared_ptr<Attempt>> held_;  // by slot, until the finish is acknowledged
+  int busy_slots_ = 0;                          // threads that have not returned
+  bool news_ = false;                           // that the next heartbeat should not wait with
+  std::optional<Clock::time_point> unreachable_since_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace geosweep::agent
