@@ -182,9 +182,11 @@ class GuardedQuery {
         " FROM sqlite_schema v, pragma_table_info(v.name) c WHERE v.type = 'view'";
     const auto homes = names(std::format("SELECT v.name{} AND c.name = ?", kColumns), typed);
     if (!homes.empty()) return "; it is a column of " + join(homes, ", ");
+    if (!names("SELECT 1 FROM _run, json_each(params) p WHERE p.key = ? LIMIT 1", typed).empty()) {
+      return std::format("; read that parameter from runs as params ->> '{}'", typed);
+    }
     const std::string close = suggestion(typed, names(std::format("SELECT c.name{}", kColumns)));
-    if (!close.empty()) return close;
-    return "; put text in 'single quotes', and read other parameters as params ->> 'NAME'";
+    return close.empty() ? "; if it is text, put it in 'single quotes'" : close;
   }
 
   // Only for hints, so a failure (a user's own view may be broken) just leaves the list short.
