@@ -18,6 +18,7 @@ dependencies:
   - pyarrow=24
   - zstandard=0.25
   - grpcio=1.78.1
+  - protobuf=6.33.5
   - grpcurl=1.9
   - pyyaml=6
   - mypy=1.20
