@@ -1,0 +1,131 @@
+#include "server/rpc/read_messages.h"
+
+#include "common/rpc/convert.h"
+#include "common/sweep.h"
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+v1::ArmResult to_message(const ArmResult& arm) {
+  v1::ArmResult message;
+  *message.mutable_arm() = rpc::to_proto(arm.arm);
+  message.set_label(valid_utf8(arm.label));
+  message.set_is_baseline(arm.is_baseline);
+  message.set_n(arm.value.n);
+  message.set_n_pairs(arm.delta.n);
+  message.set_diverged(arm.diverged);
+  message.set_missing(arm.missing);
+  if (arm.value.mean) message.set_mean(*arm.value.mean);
+  if (arm.value.std) message.set_std(*arm.value.std);
+  if (arm.value.low) message.set_ci_low(*arm.value.low);
+  if (arm.value.high) message.set_ci_high(*arm.value.high);
+  if (arm.delta.mean) message.set_delta(*arm.delta.mean);
+  if (arm.delta.low) message.set_delta_ci_low(*arm.delta.low);
+  if (arm.delta.high) message.set_delta_ci_high(*arm.delta.high);
+  if (arm.p) message.set_p(*arm.p);
+  if (arm.p_holm) message.set_p_holm(*arm.p_holm);
+  if (arm.seeds_needed) message.set_seeds_needed(*arm.seeds_needed);
+  if (arm.best != Value{}) *message.mutable_best() = rpc::to_proto(arm.best);
+  for (const RunId& run : arm.runs) message.add_run_ids(run.str());
+  return message;
+}
+
+}  // namespace
+
+v1::RunState to_message(RunState state) {
+  static_assert(static_cast<int>(RunState::kQueued) + 1 == v1::RUN_STATE_QUEUED &&
+                static_cast<int>(RunState::kCancelled) + 1 == v1::RUN_STATE_CANCELLED);
+  return static_cast<v1::RunState>(static_cast<int>(state) + 1);
+}
+
+v1::Run to_message(const RunRow& run) {
+  v1::Run message;
+  message.set_id(run.id.str());
+  message.set_state(to_message(run.state));
+  message.set_trainer(run.trainer);
+  *message.mutable_params() = rpc::to_proto(params_from_json(run.params));
+  message.set_dataset_hash(run.dataset_hash);
+  message.set_tokenizer(run.tokenizer);
+  message.set_step(run.step);
+  message.set_steps(run.steps);
+  if (run.loss) message.set_loss(*run.loss);
+  if (run.val_loss) message.set_val_loss(*run.val_loss);
+  if (run.tokens_per_second) message.set_tokens_per_second(*run.tokens_per_second);
+  message.set_attempts(run.attempts);
+  message.set_spikes(run.spikes);
+  message.set_error(valid_utf8(run.error));
+  message.set_worker(run.worker);
+  message.set_arm(valid_utf8(run.arm));
+  for (const std::string& position : run.positions) {
+    *message.add_positions()->mutable_axes() = rpc::to_proto(params_from_json(position));
+  }
+  return message;
+}
+
+v1::Attempt to_message(const AttemptRow& attempt) {
+  v1::Attempt message;
+  message.set_attempt(attempt.attempt);
+  message.mutable_workers()->Add(attempt.workers.begin(), attempt.workers.end());
+  message.mutable_devices()->Add(attempt.devices.begin(), attempt.devices.end());
+  message.set_code(attempt.code);
+  message.set_start_step(attempt.start_step);
+  message.set_started_ms(attempt.started_ms);
+  message.set_ended_ms(attempt.ended_ms);
+  message.set_outcome(attempt.outcome);
+  message.set_message(valid_utf8(attempt.message));
+  return message;
+}
+
+v1::Spike to_message(const SpikeRow& spike) {
+  v1::Spike message;
+  message.set_run_id(spike.run.str());
+  message.set_arm(valid_utf8(spike.arm));
+  message.set_kind(spike.kind);
+  message.set_start_step(spike.start_step);
+  message.set_peak_step(spike.peak_step);
+  if (spike.end_step) message.set_end_step(*spike.end_step);
+  if (spike.baseline) message.set_baseline(*spike.baseline);
+  message.set_peak(spike.peak);
+  message.set_cause(spike.cause);
+  if (spike.grad_norm_before) message.set_grad_norm_before(*spike.grad_norm_before);
+  return message;
+}
+
+v1::Cell to_message(const CellResult& cell) {
+  v1::Cell message;
+  *message.mutable_cell() = rpc::to_proto(cell.cell);
+  message.set_tokenizer(cell.tokenizer);
+  for (const ArmResult& arm : cell.arms) *message.add_arms() = to_message(arm);
+  message.set_provisional(cell.provisional);
+  message.set_verdict(valid_utf8(cell.verdict));
+  return message;
+}
+
+v1::CompareArmsResponse heading_of(const Comparison& comparison, const Question& question) {
+  v1::CompareArmsResponse message;
+  message.set_metric(question.metric);
+  message.mutable_by()->Add(comparison.by.begin(), comparison.by.end());
+  message.mutable_cell_axes()->Add(comparison.cell_axes.begin(), comparison.cell_axes.end());
+  for (const std::string& note : comparison.notes) message.add_notes(valid_utf8(note));
+  for (const std::string& warning : comparison.warnings) message.add_warnings(valid_utf8(warning));
+  return message;
+}
+
+Question question_from(const v1::CompareArmsRequest& request, const std::string& trainer) {
+  Question question{.one_family = request.family() == v1::FAMILY_TABLE,
+                    .overall = request.overall()};
+  for (const std::string& name : request.by()) question.by.push_back(canonical_name(trainer, name));
+  for (const auto& [typed, value] : rpc::from_proto(request.baseline())) {
+    const std::string name = canonical_name(trainer, typed);
+    question.baseline[name] = canonical_value(trainer, name, value);
+  }
+  if (!request.metric().empty()) question.metric = request.metric();
+  if (request.goal() == v1::GOAL_MIN) question.goal = Goal::kMin;
+  if (request.goal() == v1::GOAL_MAX) question.goal = Goal::kMax;
+  if (!request.best_over().empty())
+    question.best_over = canonical_name(trainer, request.best_over());
+  return question;
+}
+
+}  // namespace geosweep

@@ -1,0 +1,390 @@
+#include "server/rpc/read_service.h"
+
+#include <algorithm>
+#include <format>
+#include <set>
+#include <utility>
+
+#include "common/dataset.h"
+#include "common/rpc/convert.h"
+#include "common/sweep.h"
+#include "common/text.h"
+#include "server/analysis/verdict.h"
+#include "server/rpc/read_messages.h"
+#include "server/rpc/send_file.h"
+#include "server/store/query.h"
+#include "server/store/reader.h"
+
+namespace geosweep {
+namespace {
+
+// gRPC's clients refuse a message of over 4 MiB.
+constexpr size_t kPieceBytes = size_t{512} << 10;
+constexpr size_t kLargestItemBytes = size_t{3} << 20;
+constexpr size_t kPointsPerPiece = 32'768;
+constexpr int64_t kMostTokensDecoded = int64_t{1} << 20;
+
+template <typename Response>
+void send(grpc::ServerWriter<Response>& writer, const Response& response) {
+  if (!writer.Write(response)) throw unavailable("the caller has gone");
+}
+
+// Sends a list in responses of bounded size. There is always at least one.
+template <typename Response>
+class Pieces {
+ public:
+  explicit Pieces(grpc::ServerWriter<Response>& writer, Response first = {})
+      : writer_(writer), piece_(std::move(first)), bytes_(piece_.ByteSizeLong()) {}
+
+  template <typename Item>
+  void add(Item* (Response::*append)(), Item item) {
+    const size_t bytes = item.ByteSizeLong() + 8;  // with its tag and length
+    if (bytes > kLargestItemBytes) {
+      throw too_large(std::format("one entry of the result takes {}, and the limit is {}",
+                                  format_bytes(bytes), format_bytes(kLargestItemBytes)));
+    }
+    if (bytes_ > 0 && bytes_ + bytes > kPieceBytes) flush();
+    *(piece_.*append)() = std::move(item);
+    bytes_ += bytes;
+  }
+
+  void flush() {
+    send(writer_, piece_);
+    piece_.Clear();
+    bytes_ = 0;
+  }
+
+ private:
+  grpc::ServerWriter<Response>& writer_;
+  Response piece_;
+  size_t bytes_;
+};
+
+template <typename Response>
+void send_chunks(grpc::ServerWriter<Response>& writer, const std::filesystem::path& path,
+                 const std::string& what) {
+  send_file(path, 0, what, [&](std::string chunk) {
+    Response response;
+    response.set_chunk(std::move(chunk));
+    return writer.Write(response);
+  });
+}
+
+void send_curve(grpc::ServerWriter<v1::ReadCurvesResponse>& writer, const RunId& run,
+                const std::string& name, const Curve& curve) {
+  for (size_t begin = 0; begin < curve.steps.size(); begin += kPointsPerPiece) {
+    const size_t end = std::min(begin + kPointsPerPiece, curve.steps.size());
+    v1::ReadCurvesResponse piece;
+    piece.set_run_id(run.str());
+    piece.set_name(name);
+    piece.mutable_steps()->Add(curve.steps.data() + begin, curve.steps.data() + end);
+    piece.mutable_values()->Add(curve.values.data() + begin, curve.values.data() + end);
+    send(writer, piece);
+  }
+}
+
+// Tells a misspelt name from one that has no values yet: only runs that have succeeded can show
+// that a name never comes.
+void refuse_unknown_curve(Reader& reader, const std::vector<RunRow>& runs,
+                          const std::string& name) {
+  if (name == "loss" || name == "val_loss") return;
+  std::set<std::string> known;
+  bool any_succeeded = false;
+  for (const RunRow& run : runs) {
+    any_succeeded |= run.state == RunState::kSucceeded;
+    for (std::string& found : reader.curve_names(run.key)) known.insert(std::move(found));
+    if (known.contains(name)) return;
+  }
+  if (!any_succeeded) return;
+  std::vector<std::string> names(known.begin(), known.end());
+  std::ranges::stable_partition(names, [](auto& found) { return !found.starts_with("layer/"); });
+  throw bad_input(std::format("the trainer printed no {}{}{}", in_quotes(name),
+                              names.empty() ? "" : ", only " + listed(names),
+                              suggestion(name, names)));
+}
+
+std::map<RunKey, std::string> reasons_by_run(const std::vector<Wait>& waits) {
+  std::map<RunKey, std::string> reasons;
+  for (const Wait& wait : waits) {
+    for (const RunKey run : wait.runs) reasons[run] = wait.reason;
+  }
+  return reasons;
+}
+
+// Runs a function at the end of a scope, however that comes.
+template <typename Function>
+class AtExit {
+ public:
+  explicit AtExit(Function function) : function_(std::move(function)) {}
+  ~AtExit() { function_(); }
+  AtExit(const AtExit&) = delete;
+  AtExit& operator=(const AtExit&) = delete;
+
+ private:
+  Function function_;
+};
+
+}  // namespace
+
+ReadService::ReadService(Folders folders, Live& live, const Access& access,
+                         std::chrono::milliseconds query_timeout)
+    : folders_(std::move(folders)), live_(live), access_(access), query_timeout_(query_timeout) {}
+
+grpc::Status ReadService::with_reader(grpc::ServerContext* context,
+                                      const std::function<void(Reader&)>& handler) const {
+  return access_.serve(*context, [&] {
+    Reader reader(folders_.database(), [context] { return context->IsCancelled(); });
+    handler(reader);
+  });
+}
+
+grpc::Status ReadService::ListRuns(grpc::ServerContext* context, const v1::ListRunsRequest* request,
+                                   grpc::ServerWriter<v1::ListRunsResponse>* writer) {
+  return with_reader(context, [&](Reader& reader) {
+    const SweepKey sweep = reader.sweep(request->sweep()).key;
+    const std::set<int> states(request->states().begin(), request->states().end());
+    std::optional<std::map<RunKey, std::string>> reasons;
+    Pieces pieces(*writer);
+    for (const RunRow& run : reader.runs(sweep)) {
+      if (!states.empty() && !states.contains(to_message(run.state))) continue;
+      v1::Run message = to_message(run);
+      if (run.state == RunState::kQueued) {
+        if (!reasons) reasons = reasons_by_run(live_.waits(sweep));
+        message.set_waiting((*reasons)[run.key]);
+      }
+      pieces.add(&v1::ListRunsResponse::add_runs, std::move(message));
+    }
+    pieces.flush();
+  });
+}
+
+grpc::Status ReadService::GetRun(grpc::ServerContext* context, const v1::GetRunRequest* request,
+                                 v1::GetRunResponse* response) {
+  return with_reader(context, [&](Reader& reader) {
+    const RunRow run = reader.run(request->run());
+    *response->mutable_run() = to_message(run);
+    for (const AttemptRow& attempt : reader.attempts(run.key)) {
+      *response->add_attempts() = to_message(attempt);
+    }
+    for (const SweepRow& sweep : reader.sweeps_of(run.key)) {
+      response->add_sweeps(sweep.name);
+      if (run.state == RunState::kQueued && response->run().waiting().empty()) {
+        response->mutable_run()->set_waiting(reasons_by_run(live_.waits(sweep.key))[run.key]);
+      }
+    }
+    for (const Checkpoint& checkpoint : reader.checkpoints(run.key)) {
+      response->add_checkpoint_steps(checkpoint.step);
+    }
+  });
+}
+
+grpc::Status ReadService::ReadLog(grpc::ServerContext* context, const v1::ReadLogRequest* request,
+                                  grpc::ServerWriter<v1::ReadLogResponse>* writer) {
+  return with_reader(context, [&](Reader& reader) {
+    const RunKey run = reader.run(request->run()).key;
+    for (std::vector<LogRow> page = reader.log(run, request->after()); !page.empty();
+         page = reader.log(run, page.back().cursor)) {
+      for (LogRow& row : page) {
+        v1::ReadLogResponse piece;
+        piece.set_attempt(row.attempt);
+        piece.set_text(std::move(row.text));
+        piece.set_cursor(row.cursor);
+        send(*writer, piece);
+      }
+    }
+  });
+}
+
+grpc::Status ReadService::ReadCurves(grpc::ServerContext* context,
+                                     const v1::ReadCurvesRequest* request,
+                                     grpc::ServerWriter<v1::ReadCurvesResponse>* writer) {
+  return with_reader(context, [&](Reader& reader) {
+    const std::vector<RunRow> runs = request->has_sweep()
+                                         ? reader.runs(reader.sweep(request->sweep()).key)
+                                         : std::vector{reader.run(request->run())};
+    std::vector<std::string> names(request->names().begin(), request->names().end());
+    if (names.empty()) names.emplace_back("loss");
+    bool found = false;
+    for (const RunRow& run : runs) {
+      for (const std::string& name : names) {
+        Curve curve = reader.curve(run.key, name);
+        if (request->max_points() > 0) curve = thinned(curve, request->max_points());
+        send_curve(*writer, run.id, name, curve);
+        found |= !curve.steps.empty();
+      }
+    }
+    if (!found) refuse_unknown_curve(reader, runs, names.front());
+  });
+}
+
+grpc::Status ReadService::ListSpikes(grpc::ServerContext* context,
+                                     const v1::ListSpikesRequest* request,
+                                     grpc::ServerWriter<v1::ListSpikesResponse>* writer) {
+  return with_reader(context, [&](Reader& reader) {
+    const SweepKey sweep = reader.sweep(request->sweep()).key;
+    Pieces pieces(*writer);
+    for (const SpikeRow& spike : reader.spikes(sweep)) {
+      pieces.add(&v1::ListSpikesResponse::add_spikes, to_message(spike));
+    }
+    for (v1::SpikeScore& score : spike_scores(reader, sweep)) {
+      pieces.add(&v1::ListSpikesResponse::add_scores, std::move(score));
+    }
+    pieces.flush();
+  });
+}
+
+std::vector<v1::SpikeScore> ReadService::spike_scores(Reader& reader, SweepKey sweep) {
+  std::vector<v1::SpikeScore> scores;
+  std::map<std::string, std::pair<size_t, RunOutliers>> by_arm;  // with its index in `scores`
+  for (const RunRow& run : reader.runs(sweep)) {
+    const auto [entry, is_new] = by_arm.try_emplace(run.arm, scores.size(), RunOutliers{});
+    if (is_new) scores.emplace_back().set_arm(valid_utf8(run.arm));
+    if (run.step == 0) continue;
+    auto& [index, sum] = entry->second;
+    const RunOutliers outliers = outliers_of(reader, run);
+    v1::SpikeScore& score = scores[index];
+    score.set_runs(score.runs() + 1);
+    if (const auto share = (sum.loss += outliers.loss).percentage()) score.set_loss(*share);
+    if (const auto share = (sum.grad_norm += outliers.grad_norm).percentage()) {
+      score.set_grad_norm(*share);
+    }
+  }
+  return scores;
+}
+
+ReadService::RunOutliers ReadService::outliers_of(Reader& reader, const RunRow& run) {
+  std::unique_lock lock(outliers_mutex_);
+  if (const auto known = final_outliers_.find(run.key); known != final_outliers_.end()) {
+    return known->second;
+  }
+  lock.unlock();
+  const RunOutliers outliers{count_outliers(reader.curve(run.key, "loss").values),
+                             count_outliers(reader.curve(run.key, "grad_norm").values)};
+  lock.lock();
+  if (has_result(run.state)) final_outliers_[run.key] = outliers;
+  return outliers;
+}
+
+grpc::Status ReadService::CompareArms(grpc::ServerContext* context,
+                                      const v1::CompareArmsRequest* request,
+                                      grpc::ServerWriter<v1::CompareArmsResponse>* writer) {
+  return with_reader(context, [&](Reader& reader) {
+    const SweepRow sweep = reader.sweep(request->sweep());
+    const Question question = question_from(*request, sweep.trainer);
+    const SweepResults results = reader.results(sweep.key, question);
+    if (std::ranges::none_of(results.runs, [](auto& run) { return run.value.has_value(); })) {
+      refuse_unknown_curve(reader, reader.runs(sweep.key), question.metric);
+    }
+    const Comparison comparison = compare_arms(results, question);
+
+    send(*writer, heading_of(comparison, question));
+    Pieces pieces(*writer);
+    for (const CellResult& cell : comparison.cells) {
+      pieces.add(&v1::CompareArmsResponse::add_cells, to_message(cell));
+    }
+    pieces.flush();
+  });
+}
+
+grpc::Status ReadService::Query(grpc::ServerContext* context, const v1::QueryRequest* request,
+                                grpc::ServerWriter<v1::QueryResponse>* writer) {
+  return access_.serve(*context, [&] {
+    if (!query_turns_.try_acquire_for(query_timeout_)) {
+      throw unavailable("the server is busy with other queries; try again");
+    }
+    const AtExit end_turn([this] { query_turns_.release(); });
+    const QueryResult result =
+        run_query(folders_.database(), request->sql(), {.time = query_timeout_},
+                  [context] { return context->IsCancelled(); });
+
+    v1::QueryResponse heading;
+    heading.mutable_columns()->Add(result.columns.begin(), result.columns.end());
+    Pieces pieces(*writer, std::move(heading));
+    for (const std::vector<Value>& values : result.rows) {
+      v1::Row row;
+      for (const Value& value : values) *row.add_values() = rpc::to_proto(value);
+      pieces.add(&v1::QueryResponse::add_rows, std::move(row));
+    }
+    pieces.flush();
+  });
+}
+
+grpc::Status ReadService::ListDatasets(grpc::ServerContext* context, const v1::ListDatasetsRequest*,
+                                       v1::ListDatasetsResponse* response) {
+  return with_reader(context, [&](Reader& reader) {
+    for (const DatasetRow& row : reader.datasets()) {
+      v1::NamedDataset& dataset = *response->add_datasets();
+      dataset.set_name(row.name);
+      *dataset.mutable_dataset() = rpc::to_proto(parse_manifest(row.manifest));
+      dataset.set_added_ms(row.added_ms);
+    }
+  });
+}
+
+grpc::Status ReadService::ReadDataset(grpc::ServerContext* context,
+                                      const v1::ReadDatasetRequest* request,
+                                      v1::ReadDatasetResponse* response) {
+  return with_reader(context, [&](Reader& reader) {
+    const DatasetHash hash(request->hash());
+    const std::filesystem::path folder = folders_.dataset(hash);
+    const Dataset dataset = parse_manifest(reader.manifest(hash));
+    const TokenFile file(folder / (request->validation() ? kValName : kTrainName), dataset.dtype);
+    const Vocabulary vocabulary(folder / kVocabName);
+    if (request->tokens() < 1) throw bad_input("ask for at least one token");
+
+    int64_t tokens_decoded = 0;
+    size_t bytes = 0;
+    for (const int64_t offset : request->offsets()) {
+      if (offset < 0 || offset >= file.size()) {
+        throw bad_input(std::format("offset {} lies outside the split's {}", offset,
+                                    counted(file.size(), "token")));
+      }
+      const int64_t count = std::min(request->tokens(), file.size() - offset);
+      if ((tokens_decoded += count) <= kMostTokensDecoded) {
+        std::vector<int64_t> tokens(static_cast<size_t>(count));
+        file.read(offset, tokens);
+        response->add_texts(vocabulary.decode(tokens));
+        bytes += response->texts().rbegin()->size() + 8;
+      }
+      if (tokens_decoded > kMostTokensDecoded || bytes > kLargestItemBytes) {
+        throw too_large(std::format("one call decodes at most {} or {} of text; ask for less",
+                                    counted(kMostTokensDecoded, "token"),
+                                    format_bytes(kLargestItemBytes)));
+      }
+    }
+  });
+}
+
+grpc::Status ReadService::Backup(grpc::ServerContext* context, const v1::BackupRequest*,
+                                 grpc::ServerWriter<v1::BackupResponse>* writer) {
+  return with_reader(context, [&](Reader& reader) {
+    const std::filesystem::path copy = folders_.scratch() / ("backup-" + random_hex(16));
+    const AtExit remove_copy([&] {
+      std::error_code ignored;
+      std::filesystem::remove(copy, ignored);
+    });
+    reader.copy_to(copy);
+    send_chunks(*writer, copy, "the backup");
+  });
+}
+
+grpc::Status ReadService::ExportWeights(grpc::ServerContext* context,
+                                        const v1::ExportWeightsRequest* request,
+                                        grpc::ServerWriter<v1::ExportWeightsResponse>* writer) {
+  return with_reader(context, [&](Reader& reader) {
+    const RunRow run = reader.run(request->run());
+    const std::vector<Checkpoint> checkpoints = reader.checkpoints(run.key);
+    if (checkpoints.empty() || checkpoints.back().step < run.steps) {
+      throw not_found(std::format(
+          "run {} has no final weights: {}", run.id.str(),
+          run.state != RunState::kSucceeded ? std::format("its state is {}", name_of(run.state))
+          : run.trainer == kBuiltinTrainer  ? "train it with `keep_weights: true`"
+                                           : "its trainer printed no checkpoint at the last step"));
+    }
+    const Checkpoint& last = checkpoints.back();
+    send_chunks(*writer, folders_.checkpoint(run.id, last.attempt, last.step),
+                std::format("the final weights of run {}", run.id.str()));
+  });
+}
+
+}  // namespace geosweep
