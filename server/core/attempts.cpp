@@ -1,0 +1,224 @@
+// Leases, and what each way for an attempt to end means for its run.
+#include <algorithm>
+#include <format>
+
+#include "common/text.h"
+#include "server/core/scheduler.h"
+
+namespace geosweep {
+namespace {
+
+// The newest, and one to fall back to should it be damaged.
+constexpr size_t kCheckpointsKept = 2;
+constexpr int kMaxBackoffDoublings = 6;
+
+bool is_final(const Run& run, const Checkpoint& checkpoint) {
+  return checkpoint.step >= run.facts.steps;
+}
+
+// Whether the next attempt would start further on than this one did.
+bool has_advanced(const Run& run, const Attempt& attempt) {
+  return std::ranges::any_of(run.checkpoints, [&](const Checkpoint& checkpoint) {
+    return checkpoint.step > attempt.start_step && !is_final(run, checkpoint);
+  });
+}
+
+std::string fallback_note(const Run& run, int64_t damaged_step) {
+  int64_t step = 0;
+  for (const Checkpoint& checkpoint : run.checkpoints) {
+    if (checkpoint.step < damaged_step) step = checkpoint.step;
+  }
+  return std::format("the checkpoint of step {} is damaged; falling back to step {}", damaged_step,
+                     step);
+}
+
+}  // namespace
+
+void Scheduler::see_worker(const WorkerInfo& info, Time now) {
+  const bool is_new = fleet_.see(info, now);
+  if (!is_new || info.replaces.empty() || info.replaces == info.id || !policy_.schedules) return;
+  end_ranks_on(info.replaces, Outcome::kExpired, "its worker died and was restarted", now);
+  fleet_.remove(info.replaces);
+}
+
+void Scheduler::remove_worker(const WorkerId& worker, Time now) {
+  // It holds nothing, so what we have it down for are grants that never reached it.
+  end_ranks_on(worker, Outcome::kStopped, "its worker left", now);
+  fleet_.remove(worker);
+}
+
+void Scheduler::end_ranks_on(const WorkerId& worker, Outcome outcome, const std::string& message,
+                             Time now) {
+  while (true) {
+    const auto held = occupied_.lower_bound({worker, 0});
+    if (held == occupied_.end() || held->first.worker != worker) return;
+    end_attempt(held->second, outcome, message, now);
+  }
+}
+
+Stop Scheduler::renew(const WorkerId& worker, const AttemptKey& key, Time now) {
+  const Run* run = current(worker, key);
+  if (run == nullptr) return Stop::kDiscard;
+  Attempt& attempt = *runs_.at(run->key).live;
+  attempt.ranks[size_t(key.rank)].lease_ends = now + policy_.lease;
+  return attempt.stopping ? Stop::kCheckpoint : Stop::kNo;
+}
+
+void Scheduler::grant_grace(Time now) {
+  for (const auto& [slot, key] : occupied_) {
+    for (Rank& rank : runs_.at(key).live->ranks) rank.lease_ends = now + policy_.lease;
+  }
+  fleet_.excuse_silence(now);
+  last_expiry_check_ = now;
+}
+
+void Scheduler::expire(Time now) {
+  if (!policy_.schedules) return;
+  // After a long gap it is we who were away, and the workers had no one to talk to.
+  if (now - last_expiry_check_ > policy_.lease / 2) grant_grace(now);
+  last_expiry_check_ = now;
+
+  fleet_.notice_silence(now, policy_.lease);
+  std::map<RunKey, std::string> silent;
+  for (const auto& [slot, key] : occupied_) {
+    for (const Rank& rank : runs_.at(key).live->ranks) {
+      if (!rank.ending && rank.lease_ends < now) silent.emplace(key, rank.worker_name);
+    }
+  }
+  for (const auto& [key, worker] : silent) {
+    const std::string message = std::format("the lease expired: worker {} was silent for {}",
+                                            worker, format_duration(policy_.lease));
+    end_attempt(key, Outcome::kExpired, message, now);
+  }
+}
+
+void Scheduler::ask_to_stop(Run& run) {
+  if (run.live->stopping) return;
+  run.live->stopping = true;
+  effects_.attempts.emplace_back(run.key, *run.live);
+}
+
+void Scheduler::finish(const WorkerId& worker, const AttemptKey& key, Outcome ending,
+                       const std::string& message, Time now) {
+  const Run* found = current(worker, key);
+  if (found == nullptr) return;
+  Run& run = runs_.at(found->key);
+  Attempt& attempt = *run.live;
+  const auto some_rank = [&](std::optional<Outcome> outcome) {
+    return std::ranges::find(attempt.ranks, outcome, &Rank::ending) != attempt.ranks.end();
+  };
+  if (ending == Outcome::kBadCheckpoint && attempt.start_step == 0) ending = Outcome::kCrashed;
+  // A rank whose peer has left on request cannot be expected to end well.
+  if (some_rank(Outcome::kStopped)) ending = Outcome::kStopped;
+
+  Rank& rank = attempt.ranks[size_t(key.rank)];
+  rank.ending = ending;
+  occupied_.erase(rank.slot);
+  const bool is_orderly = ending == Outcome::kSucceeded || ending == Outcome::kStopped;
+  if (is_orderly && some_rank(std::nullopt)) {
+    attempt.stopping = attempt.stopping || ending == Outcome::kStopped;
+    effects_.attempts.emplace_back(run.key, attempt);
+    return;
+  }
+  const Rank culprit = rank;
+  conclude(run, ending, message, &culprit, now);
+}
+
+void Scheduler::end_attempt(RunKey run, Outcome outcome, const std::string& message, Time now) {
+  conclude(runs_.at(run), outcome, message, nullptr, now);
+}
+
+void Scheduler::close_attempt(Run& run, Outcome outcome, const std::string& message, Time now) {
+  Attempt attempt = *std::exchange(run.live, std::nullopt);
+  for (const Rank& rank : attempt.ranks) {
+    if (!rank.ending) occupied_.erase(rank.slot);
+  }
+  attempt.outcome = outcome;
+  attempt.ended = now;
+  attempt.message = message;
+  effects_.attempts.emplace_back(run.key, std::move(attempt));
+  effects_.runs.insert(run.key);
+}
+
+void Scheduler::conclude(Run& run, Outcome outcome, const std::string& message, const Rank* culprit,
+                         Time now) {
+  const Attempt attempt = *run.live;
+  const bool falls_back = outcome == Outcome::kBadCheckpoint;
+  close_attempt(run, outcome,
+                falls_back ? fallback_note(run, attempt.start_step) + "\n" + message : message,
+                now);
+  switch (outcome) {
+    case Outcome::kSucceeded:
+    case Outcome::kDiverged: {
+      const bool succeeded = outcome == Outcome::kSucceeded;
+      set_state(run, succeeded ? RunState::kSucceeded : RunState::kDiverged);
+      if (!succeeded) run.error = message;
+      drop_checkpoints(run, [&](const Checkpoint& kept) { return !is_final(run, kept); });
+      for (const Rank& rank : attempt.ranks) {
+        fleet_.note_success(rank.slot.worker, run.facts.needs.trainer);
+      }
+      break;
+    }
+    case Outcome::kStopped:
+    case Outcome::kCancelled:
+      break;
+    case Outcome::kBadCheckpoint:
+      drop_checkpoints(run, [&](const Checkpoint& bad) { return bad.step >= attempt.start_step; });
+      break;
+    case Outcome::kExpired:
+    case Outcome::kTerminated:
+      // Preemption is free while the run gets somewhere, yet one that kills its machine ends.
+      if (!has_advanced(run, attempt)) count_failure(run, message, now);
+      break;
+    case Outcome::kOutOfMemory:
+    case Outcome::kCrashed:
+    case Outcome::kHung:
+    case Outcome::kNotStarted:
+      if (outcome == Outcome::kOutOfMemory) ++run.out_of_memory_count;
+      if (culprit != nullptr) {
+        run.failed_on.insert(culprit->worker_name);
+        fleet_.note_failure(culprit->slot.worker, run, message, now, policy_.quarantine);
+      }
+      count_failure(run, message, now);
+      break;
+    case Outcome::kBrokeProtocol:
+      set_state(run, RunState::kFailed);
+      run.error = message;
+      break;
+  }
+  settle(run, now);
+}
+
+void Scheduler::count_failure(Run& run, const std::string& message, Time now) {
+  run.not_before =
+      now + policy_.retry_backoff * (1 << std::min(run.failures, kMaxBackoffDoublings));
+  if (++run.failures <= policy_.retries) return;
+  set_state(run, RunState::kFailed);
+  run.error = message;
+  if (run.failed_on.size() > 1) fleet_.blame_run(run);
+}
+
+void Scheduler::add_checkpoint(RunKey key, const Checkpoint& checkpoint) {
+  Run& run = runs_.at(key);
+  if (checkpoint.step <= run.live->start_step) return;
+  // A trainer may write one step twice. It is the same file, so this is no drop.
+  std::erase_if(run.checkpoints,
+                [&](const Checkpoint& same) { return same.step == checkpoint.step; });
+  const auto place =
+      std::ranges::lower_bound(run.checkpoints, checkpoint.step, {}, &Checkpoint::step);
+  run.checkpoints.insert(place, checkpoint);
+  effects_.added_checkpoints.emplace_back(key, checkpoint);
+
+  std::vector<int64_t> resumable;
+  for (const Checkpoint& kept : run.checkpoints) {
+    if (!is_final(run, kept)) resumable.push_back(kept.step);
+  }
+  const int64_t oldest =
+      resumable.size() > kCheckpointsKept ? resumable[resumable.size() - kCheckpointsKept] : 0;
+  const int64_t newest = run.checkpoints.back().step;
+  drop_checkpoints(run, [&](const Checkpoint& old) {
+    return is_final(run, old) ? old.step < newest : old.step < oldest;
+  });
+}
+
+}  // namespace geosweep

@@ -1,0 +1,63 @@
+// Recomputes the scheduler's indexes from its records.
+#include <algorithm>
+#include <format>
+
+#include "common/error.h"
+#include "server/core/scheduler.h"
+
+namespace geosweep {
+namespace {
+
+void require(bool holds, const Run& run, std::string_view what) {
+  if (!holds) throw failure(std::format("run {}: {}", run.facts.id.str(), what));
+}
+
+void require(bool holds, std::string_view what) {
+  if (!holds) throw failure(std::string(what));
+}
+
+}  // namespace
+
+void Scheduler::check() const {
+  StateCounts counts{};
+  std::map<SweepKey, StateCounts> sweep_counts;
+  std::map<SlotId, RunKey> occupied;
+  for (const auto& [key, run] : runs_) {
+    ++counts[size_t(run.state)];
+    require(run.live.has_value() == (run.state == RunState::kRunning), run,
+            "it must be running exactly when it has a live attempt");
+    require(std::ranges::is_sorted(run.checkpoints, {}, &Checkpoint::step), run,
+            "its checkpoints are out of order");
+    require(run.failures <= policy_.retries || run.state == RunState::kFailed, run,
+            "it has gone on beyond its retries");
+    for (const Claim& claim : run.claims) {
+      ++sweep_counts[claim.sweep][size_t(claim.state)];
+      if (claim.state != RunState::kQueued) continue;
+      const Sweep& sweep = sweeps_.at(claim.sweep);
+      const auto fresh = sweep.fresh.find(run.facts.needs);
+      const bool is_fresh =
+          fresh != sweep.fresh.end() && fresh->second.contains({claim.place, key});
+      require(run.failures > 0 ? sweep.retrying.contains({claim.place, key}) : is_fresh, run,
+              "it is queued but not in its queue");
+    }
+    if (!run.live) continue;
+    require(run.live->number == run.attempts, run, "its live attempt is not its latest");
+    require(std::ssize(run.live->ranks) == run.facts.needs.ranks, run, "it lacks ranks");
+    for (const Rank& rank : run.live->ranks) {
+      require(rank.ending || occupied.emplace(rank.slot, key).second, run, "it shares a slot");
+    }
+  }
+  require(counts == run_counts_, "the counts of runs are off");
+  require(occupied == occupied_, "the occupied slots are off");
+  for (const OpenSlot& slot : fleet_.open_slots()) {
+    require(!occupied.contains(slot.id()), "an occupied slot is open");
+  }
+  for (const auto& [key, sweep] : sweeps_) {
+    require(sweep.counts == sweep_counts[key], "a sweep's counts are off");
+    size_t queued = sweep.retrying.size();
+    for (const auto& [needs, queue] : sweep.fresh) queued += queue.size();
+    require(int64_t(queued) == sweep.counts[size_t(RunState::kQueued)], "a queue has strays");
+  }
+}
+
+}  // namespace geosweep

@@ -1,0 +1,113 @@
+// What people ask of the scheduler.
+#include <algorithm>
+#include <format>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "server/core/scheduler.h"
+
+namespace geosweep {
+namespace {
+
+Claim& claim_of(Run& run, SweepKey sweep) {
+  return *std::ranges::find(run.claims, sweep, &Claim::sweep);
+}
+
+Wish wish_after(Action action, const Claim& claim) {
+  const bool is_open = !has_ended(claim.state) && claim.wish != Wish::kCancelled;
+  switch (action) {
+    case Action::kPause:
+      return is_open ? Wish::kPaused : claim.wish;
+    case Action::kResume:
+      return claim.wish == Wish::kPaused ? Wish::kActive : claim.wish;
+    case Action::kCancel:
+      return is_open ? Wish::kCancelled : claim.wish;
+    case Action::kRetry:
+      return is_open ? claim.wish : Wish::kActive;
+  }
+  return claim.wish;
+}
+
+}  // namespace
+
+void Scheduler::submit(const SweepRecord& record,
+                       const std::vector<std::pair<RunKey, RunFacts>>& runs, Time now) {
+  Sweep& sweep = sweeps_[record.key];
+  std::vector<RunKey> touched = std::move(sweep.runs);
+  for (const RunKey key : touched) {
+    std::erase_if(runs_.at(key).claims,
+                  [&](const Claim& claim) { return claim.sweep == record.key; });
+  }
+  sweep = {.record = record, .last_served = sweep.last_served};
+
+  for (const auto& [key, facts] : runs) {
+    const auto [entry, is_new] = runs_.try_emplace(key);
+    Run& run = entry->second;
+    if (is_new) {
+      run = {.key = key, .facts = facts};
+      run_keys_[facts.id] = key;
+      ++run_counts_[size_t(run.state)];
+    }
+    run.claims.push_back({.sweep = record.key, .place = std::ssize(sweep.runs)});
+    tally(run, run.claims.back(), +1);
+    sweep.runs.push_back(key);
+    touched.push_back(key);
+  }
+  // Only now, so that a run which stays in the sweep is never seen without its claim.
+  for (const RunKey key : touched) settle(runs_.at(key), now);
+  fleet_.forgive(record.key);
+}
+
+ControlResult Scheduler::control(SweepKey sweep, Action action, Time now) {
+  ControlResult result;
+  for (const RunKey key : sweeps_.at(sweep).runs) {
+    Run& run = runs_.at(key);
+    Claim& claim = claim_of(run, sweep);
+    const Wish wish = wish_after(action, claim);
+    const bool revives = action == Action::kRetry && !has_result(run.state) &&
+                         (run.state == RunState::kFailed || claim.wish == Wish::kCancelled);
+    if (wish == claim.wish && !revives) continue;
+
+    if (!has_result(claim.state)) ++result.changed;
+    claim.wish = wish;
+    if (revives) {
+      run.failures = 0;
+      run.failed_on.clear();
+      run.error.clear();
+      run.not_before = {};
+      if (run.state == RunState::kFailed) set_state(run, RunState::kQueued);
+    }
+    effects_.runs.insert(key);
+    settle(run, now);
+    if (wish != Wish::kActive &&
+        std::ranges::find(run.claims, Wish::kActive, &Claim::wish) != run.claims.end()) {
+      ++result.wanted_elsewhere;
+    }
+  }
+  if (action == Action::kRetry) fleet_.forgive(sweep);
+  return result;
+}
+
+int64_t Scheduler::drain(const std::string& worker_name, bool drained) {
+  std::vector<std::string> names;
+  for (const auto& [id, worker] : fleet_.workers()) names.push_back(worker.info.name);
+  if (std::ranges::find(names, worker_name) == names.end() && !fleet_.is_drained(worker_name)) {
+    throw not_found(
+        std::format("no worker is named \"{}\"{}", worker_name, suggestion(worker_name, names)));
+  }
+  fleet_.set_drained(worker_name, drained);
+  effects_.drains.emplace_back(worker_name, drained);
+  if (!drained) return 0;
+
+  std::set<RunKey> displaced;
+  for (const auto& [slot, key] : occupied_) {
+    const std::vector<Rank>& ranks = runs_.at(key).live->ranks;
+    if (std::ranges::find(ranks, worker_name, &Rank::worker_name) != ranks.end()) {
+      displaced.insert(key);
+    }
+  }
+  for (const RunKey key : displaced) ask_to_stop(runs_.at(key));
+  return std::ssize(displaced);
+}
+
+}  // namespace geosweep

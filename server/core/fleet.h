@@ -1,0 +1,84 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/core/records.h"
+
+namespace geosweep {
+
+// A worker is quarantined once this many different runs have failed on it with no success between.
+inline constexpr size_t kQuarantineStreak = 5;
+
+// How one trainer has fared on one worker since its last success there.
+struct Health {
+  std::set<RunKey> streak;
+  std::set<SweepKey> sweeps;  // of those runs. Others are let in: the fault may be a sweep's own.
+  std::string last_failure;
+  Time quarantined_until;
+};
+
+struct Worker {
+  WorkerInfo info;
+  Time last_seen;
+  bool lost = false;
+  std::map<std::string, Health> health;  // by trainer
+
+  const TrainerInfo* trainer(const std::string& name) const;
+  bool offers(const Needs& needs) const;
+  // The health record that keeps this run off this worker, if there is one.
+  const Health* quarantine(const Run& run, Time now) const;
+};
+
+// A slot whose worker is asking for work.
+struct OpenSlot {
+  const Worker* worker = nullptr;
+  int index = 0;
+  std::string peer_address;
+
+  SlotId id() const { return {worker->info.id, index}; }
+};
+
+// The workers: who is there, who is asking for work, and who should not get any.
+class Fleet {
+ public:
+  // Returns true for a worker that was not known.
+  bool see(const WorkerInfo& info, Time now);
+  void remove(const WorkerId& id);
+  // Marks those that have been silent for `lease` as lost, and in time forgets them.
+  void notice_silence(Time now, Duration lease);
+  void excuse_silence(Time now);
+
+  void open(const SlotId& slot, const std::string& peer_address);
+  void close(const SlotId& slot);
+  void close_all() { open_.clear(); }
+  // Those of ready workers, longest waiting first.
+  std::vector<OpenSlot> open_slots() const;
+
+  // Drains go by name, so that they outlast a restart of the worker.
+  void set_drained(std::set<std::string> names) { drained_ = std::move(names); }
+  void set_drained(const std::string& name, bool drained);
+  bool is_drained(const std::string& name) const { return drained_.contains(name); }
+  bool is_ready(const Worker& worker) const {
+    return !worker.lost && !is_drained(worker.info.name);
+  }
+
+  void note_failure(const WorkerId& id, const Run& run, const std::string& cause, Time now,
+                    Duration quarantine);
+  void note_success(const WorkerId& id, const std::string& trainer);
+  // The run failed wherever it went, so its failures say nothing about the workers.
+  void blame_run(const Run& run);
+  // Its user has asked again, and may have mended something.
+  void forgive(SweepKey sweep);
+
+  const std::map<WorkerId, Worker>& workers() const { return workers_; }
+
+ private:
+  std::map<WorkerId, Worker> workers_;
+  std::vector<OpenSlot> open_;
+  std::set<std::string> drained_;
+};
+
+}  // namespace geosweep

@@ -1,0 +1,175 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "server/core/fleet.h"
+#include "server/core/records.h"
+#include "server/core/views.h"
+
+namespace geosweep {
+
+struct Policy {
+  Duration lease{30'000};
+  int retries = 3;
+  Duration retry_backoff{1'000};  // doubles with each failure
+  Duration quarantine{60'000};
+  bool schedules = true;  // false: it neither grants nor expires leases
+};
+
+// One rank's part in one attempt, as a worker names it.
+struct AttemptKey {
+  RunId run;
+  int attempt = 0;
+  int rank = 0;
+  auto operator<=>(const AttemptKey&) const = default;
+};
+
+enum class Stop { kNo, kCheckpoint, kDiscard };
+enum class Action { kPause, kResume, kCancel, kRetry };
+
+struct ControlResult {
+  int64_t changed = 0;
+  int64_t wanted_elsewhere = 0;
+};
+
+// What events have changed. Nothing of it may be told to anyone until all of it is durable.
+struct Effects {
+  std::set<RunKey> runs;                             // their status or their claims
+  std::vector<std::pair<RunKey, Attempt>> attempts;  // each new state of one, in order
+  std::vector<std::pair<RunKey, Checkpoint>> added_checkpoints;
+  std::vector<std::pair<RunKey, Checkpoint>> dropped_checkpoints;
+  std::vector<std::pair<std::string, bool>> drains;
+  // Runs whose new attempt is to be handed out, after dropping what lies beyond its start.
+  std::vector<RunKey> started;
+};
+
+// Decides what runs where. It is a deterministic state machine, with no clock, thread or disk: each
+// event is one call, and take_effects() says what to store. Any event may be repeated or late.
+class Scheduler {
+ public:
+  explicit Scheduler(Policy policy) : policy_(policy) {}
+
+  // Replaces all that is stored. Every live attempt gets a whole lease to be heard from.
+  void load(StoredState state, Time now);
+  Effects take_effects() { return std::exchange(effects_, {}); }
+
+  // From people (claims.cpp).
+
+  // Makes these the sweep's runs, in this order, all wanted.
+  void submit(const SweepRecord& record, const std::vector<std::pair<RunKey, RunFacts>>& runs,
+              Time now);
+  ControlResult control(SweepKey sweep, Action action, Time now);
+  // Returns how many runs must give way. Throws not_found for a name that no worker has.
+  int64_t drain(const std::string& worker_name, bool drained);
+
+  // From workers and the clock (attempts.cpp).
+
+  void see_worker(const WorkerInfo& info, Time now);
+  void remove_worker(const WorkerId& worker, Time now);
+  Stop renew(const WorkerId& worker, const AttemptKey& key, Time now);
+  // `ending` is kSucceeded only if the trainer did all that was asked of it.
+  void finish(const WorkerId& worker, const AttemptKey& key, Outcome ending,
+              const std::string& message, Time now);
+  // Ends the run's live attempt, for a reason found in what it reported.
+  void end_attempt(RunKey run, Outcome outcome, const std::string& message, Time now);
+  void add_checkpoint(RunKey run, const Checkpoint& checkpoint);
+  void expire(Time now);
+
+  // Matching runs with slots (placement.cpp).
+
+  // A slot gets work only between these two. Opening one that has an attempt does nothing.
+  void open_slot(const SlotId& slot, const std::string& peer_address);
+  void close_slot(const SlotId& slot) { fleet_.close(slot); }
+  void dispatch(Time now);
+  std::vector<Wait> waits(SweepKey sweep, Time now) const;
+
+  // Questions (scheduler.cpp).
+
+  const Policy& policy() const { return policy_; }
+  const Run& run(RunKey key) const { return runs_.at(key); }
+  const Run* find_run(const RunId& id) const;
+  // The fence: null unless this is the run's live attempt, and the worker's unfinished part in it.
+  const Run* current(const WorkerId& worker, const AttemptKey& key) const;
+  const Run* run_on(const SlotId& slot) const;
+  std::optional<SweepKey> find_sweep(const SweepName& name) const;
+  const std::vector<RunKey>& runs_of(SweepKey sweep) const { return sweeps_.at(sweep).runs; }
+  SweepView view(SweepKey sweep) const;
+  std::vector<SweepView> sweeps() const;
+  std::vector<WorkerView> workers(Time now) const;
+  const StateCounts& run_counts() const { return run_counts_; }
+
+  // Throws if the state contradicts itself. For tests (check.cpp).
+  void check() const;
+
+ private:
+  using Queue = std::set<std::pair<int64_t, RunKey>>;  // by place in the sweep
+
+  // All but `record` and `runs` is derived from the claims, by tally().
+  struct Sweep {
+    SweepRecord record;
+    std::vector<RunKey> runs;
+    StateCounts counts{};
+    double cost = 0;
+    double ended_cost = 0;
+    std::map<Needs, Queue> fresh;  // queued, and alike: if the first cannot start, none can
+    Queue retrying;                // queued after a failure
+    std::set<RunKey> running;
+    int64_t running_slots = 0;
+    int64_t last_served = 0;
+  };
+
+  // Which workers a run may go to, from the best to the last resort.
+  enum class Welcome { kHealthy, kFailedThere, kQuarantined };
+
+  void tally(const Run& run, const Claim& claim, int sign);
+  void set_state(Run& run, RunState state);
+  // Brings the run's state, its claims' and its attempt in line with the wishes on it.
+  void settle(Run& run, Time now);
+
+  void ask_to_stop(Run& run);
+  void close_attempt(Run& run, Outcome outcome, const std::string& message, Time now);
+  void conclude(Run& run, Outcome outcome, const std::string& message, const Rank* culprit,
+                Time now);
+  void count_failure(Run& run, const std::string& message, Time now);
+  void end_ranks_on(const WorkerId& worker, Outcome outcome, const std::string& message, Time now);
+  void grant_grace(Time now);
+  template <typename Predicate>
+  void drop_checkpoints(Run& run, Predicate should_drop);
+
+  std::vector<Sweep*> sweeps_by_turn();
+  bool serve_one(std::vector<OpenSlot>& open, Time now);
+  std::vector<OpenSlot> take_slots(const Run& run, std::vector<OpenSlot>& open, Time now) const;
+  static Welcome welcome(const Worker& worker, const Run& run, Time now);
+  Welcome worst_welcome(const Run& run, Time now) const;
+  int64_t capacity(const Run& run, Welcome worst, Time now) const;
+  void start_attempt(Run& run, const std::vector<OpenSlot>& slots, Time now);
+  Wait explain(const Run& run, Time now) const;
+
+  Policy policy_;
+  std::unordered_map<RunKey, Run> runs_;
+  std::unordered_map<RunId, RunKey> run_keys_;
+  std::map<SweepKey, Sweep> sweeps_;
+  std::map<SlotId, RunKey> occupied_;
+  StateCounts run_counts_{};
+  Fleet fleet_;
+  Effects effects_;
+  int64_t grants_ = 0;
+  Time last_expiry_check_;
+};
+
+template <typename Predicate>
+void Scheduler::drop_checkpoints(Run& run, Predicate should_drop) {
+  std::erase_if(run.checkpoints, [&](const Checkpoint& checkpoint) {
+    if (!should_drop(checkpoint)) return false;
+    effects_.dropped_checkpoints.emplace_back(run.key, checkpoint);
+    return true;
+  });
+}
+
+}  // namespace geosweep
