@@ -21,3 +21,11 @@ if(metrics)
 else()
   add_library(geosweep_metrics INTERFACE)
 endif()
+
+geosweep_sources(rpc rpc)
+geosweep_library(geosweep_services SOURCES ${rpc}
+                 LINK geosweep_store geosweep_metrics geosweep_rpc gRPC::grpc++_reflection)
+geosweep_use_rpc_header(geosweep_services)
+
+geosweep_program(geosweep-server SOURCES main.cpp LINK geosweep_services CLI11::CLI11)
+target_compile_options(geosweep-server PRIVATE -O0)  # it only parses flags, and CLI11 is large

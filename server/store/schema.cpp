@@ -43,7 +43,7 @@ CREATE TABLE _run (
   steps INTEGER NOT NULL,
   ranks INTEGER NOT NULL,
   patience INTEGER,
-  recipes TEXT NOT NULL,           -- a JSON array
+  recipes TEXT NOT NULL,           -- one to a line
   batches_key TEXT,
   recipe_key TEXT NOT NULL,
   cost REAL NOT NULL               -- FLOPs, or steps for a custom trainer
@@ -57,7 +57,7 @@ CREATE TABLE _status (
   attempts INTEGER NOT NULL DEFAULT 0,
   failures INTEGER NOT NULL DEFAULT 0,
   out_of_memory_count INTEGER NOT NULL DEFAULT 0,
-  failed_on TEXT NOT NULL DEFAULT '[]',  -- a JSON array of workers' names
+  failed_on TEXT NOT NULL DEFAULT '',  -- workers' names, one to a line
   error TEXT,                      -- why it failed or diverged
   step INTEGER NOT NULL DEFAULT 0, -- the last one reported
   loss REAL,                       -- the latest
@@ -166,6 +166,8 @@ CREATE TABLE _log (
 CREATE INDEX _log_by_run ON _log (run);
 
 CREATE TABLE _drain (worker TEXT PRIMARY KEY);
+
+CREATE TABLE _setting (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 )sql";
 
 }  // namespace

@@ -1,0 +1,255 @@
+#include "server/coordinator.h"
+
+#include <algorithm>
+#include <format>
+#include <unordered_set>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "server/store/scheduler_state.h"
+
+namespace geosweep {
+namespace {
+
+bool is_wanted_elsewhere(const Run& run, SweepKey sweep) {
+  return std::ranges::any_of(run.claims, [&](const Claim& claim) {
+    return claim.sweep != sweep && claim.wish == Wish::kActive;
+  });
+}
+
+std::string with_tail(const std::string& message, const std::string& log_tail) {
+  const size_t last = log_tail.find_last_not_of("\r\n \t");
+  if (last == std::string::npos) return message;
+  return message + "\n" + valid_utf8(log_tail.substr(0, last + 1));
+}
+
+}  // namespace
+
+Coordinator::Coordinator(Database& database, Policy policy, Time now)
+    : database_(database), scheduler_(policy), catalog_(database), recorder_(database) {
+  scheduler_.load(load_scheduler_state(database_), now);
+}
+
+SubmitResult Coordinator::preview(const Submission& submission) {
+  SubmitResult result;
+  std::unordered_set<RunKey> kept;
+  double cost_left = 0;
+  for (const Submission::Entry& entry : submission.runs) {
+    const Run* run = scheduler_.find_run(entry.facts.id);
+    ++(run == nullptr ? result.added : result.reused);
+    if (run == nullptr || !has_result(run->state)) cost_left += entry.facts.cost;
+    if (run == nullptr) continue;
+    kept.insert(run->key);
+    if (has_result(run->state)) result.done.push_back(entry.facts.id);
+    if (run->state == RunState::kFailed) ++result.reused_failed;
+  }
+  if (const std::optional<SweepKey> sweep = scheduler_.find_sweep(submission.name)) {
+    for (const RunKey key : scheduler_.runs_of(*sweep)) {
+      if (kept.contains(key)) continue;
+      ++result.dropped;
+      const Run& run = scheduler_.run(key);
+      if (run.live && !is_wanted_elsewhere(run, *sweep)) ++result.dropped_running;
+    }
+  }
+  if (const std::optional<double> rate = catalog_.measured_rate(submission.trainer)) {
+    result.slot_seconds_left = cost_left / *rate;
+  }
+  return result;
+}
+
+SubmitResult Coordinator::submit(const Submission& submission, bool drop_running, Time now) {
+  SubmitResult result = preview(submission);
+  if (result.dropped_running > 0 && !drop_running) {
+    throw Error(Error::Kind::kUnconfirmed,
+                std::format("this file drops {} of sweep \"{}\" now under way; add --yes to stop "
+                            "them, or give the sweep another name",
+                            counted(result.dropped_running, "run"), submission.name.str()));
+  }
+  const auto [record, runs] = catalog_.put_sweep(submission, now);
+  scheduler_.submit(record, runs, now);
+  store_effects();
+  return result;
+}
+
+SweepKey Coordinator::sweep_named(const SweepName& name) const {
+  if (const std::optional<SweepKey> key = scheduler_.find_sweep(name)) return *key;
+  std::vector<std::string> names;
+  for (const SweepView& sweep : scheduler_.sweeps()) names.push_back(sweep.record.name.str());
+  const std::string hint = suggestion(name.str(), names);
+  throw not_found(std::format("no sweep is named \"{}\"{}", name.str(),
+                              hint.empty() ? "; `geosweep status` lists them" : hint));
+}
+
+ControlResult Coordinator::control(const SweepName& sweep, Action action, Time now) {
+  const ControlResult result = scheduler_.control(sweep_named(sweep), action, now);
+  store_effects();
+  return result;
+}
+
+int64_t Coordinator::drain(const std::string& worker_name, bool drained) {
+  const int64_t displaced = scheduler_.drain(worker_name, drained);
+  store_effects();
+  return displaced;
+}
+
+std::vector<Stop> Coordinator::heartbeat(const WorkerInfo& worker,
+                                         const std::vector<AttemptKey>& held, Time now) {
+  scheduler_.see_worker(worker, now);
+  store_effects();
+  std::vector<Stop> stops;
+  stops.reserve(held.size());
+  for (const AttemptKey& key : held) stops.push_back(scheduler_.renew(worker.id, key, now));
+  return stops;
+}
+
+void Coordinator::leave(const WorkerId& worker, Time now) {
+  scheduler_.remove_worker(worker, now);
+  store_effects();
+}
+
+std::optional<Grant> Coordinator::lease(const WorkerInfo& worker, int slot,
+                                        const std::string& peer_address, Time now) {
+  scheduler_.see_worker(worker, now);
+  store_effects();
+  scheduler_.open_slot({worker.id, slot}, peer_address);
+  scheduler_.dispatch(now);
+  store_effects();
+  std::optional<Grant> grant = grant_for({worker.id, slot});
+  if (grant) scheduler_.renew(worker.id, grant->key, now);
+  return grant;
+}
+
+std::optional<Grant> Coordinator::grant_for(const SlotId& slot) {
+  const Run* run = scheduler_.run_on(slot);
+  if (run == nullptr) return std::nullopt;
+  const Attempt& attempt = *run->live;
+  const auto rank = std::ranges::find(attempt.ranks, slot, &Rank::slot) - attempt.ranks.begin();
+  Grant grant{.key = {run->facts.id, attempt.number, int(rank)},
+              .needs = run->facts.needs,
+              .inputs = catalog_.inputs(run->key),
+              .leader_address = attempt.leader_address,
+              .out_of_memory_count = run->out_of_memory_count};
+  if (attempt.start_step > 0) {
+    const auto start = std::ranges::find(run->checkpoints, attempt.start_step, &Checkpoint::step);
+    // It is gone only once the attempt is well under way, so this call is a late repeat.
+    if (start == run->checkpoints.end()) return std::nullopt;
+    grant.resume_from = *start;
+  }
+  return grant;
+}
+
+const Run* Coordinator::led_by(const WorkerId& worker, const AttemptKey& key) const {
+  return key.rank == 0 ? scheduler_.current(worker, key) : nullptr;
+}
+
+Stop Coordinator::report(const WorkerId& worker, const AttemptKey& key, const Batch& batch,
+                         Time now) {
+  if (const Run* run = led_by(worker, key)) {
+    if (const std::optional<Recorder::Finding> finding = recorder_.record(*run, batch)) {
+      scheduler_.end_attempt(run->key, finding->outcome, finding->message, now);
+      store_effects();
+    }
+  }
+  return scheduler_.renew(worker, key, now);
+}
+
+Stop Coordinator::add_checkpoint(const WorkerId& worker, const AttemptKey& key,
+                                 const Checkpoint& checkpoint, Time now) {
+  if (const Run* run = led_by(worker, key)) {
+    scheduler_.add_checkpoint(run->key, checkpoint);
+    store_effects();
+  }
+  // A repeat of one that counts names the same file, which must then stay.
+  const Run* run = scheduler_.find_run(key.run);
+  const bool counts =
+      run != nullptr && std::ranges::any_of(run->checkpoints, [&](const Checkpoint& kept) {
+        return kept.attempt == checkpoint.attempt && kept.step == checkpoint.step;
+      });
+  if (!counts) pending_.obsolete_checkpoints.emplace_back(key.run, checkpoint);
+  return scheduler_.renew(worker, key, now);
+}
+
+void Coordinator::finish(const WorkerId& worker, const Finish& finish, Time now) {
+  if (finish.batch) report(worker, finish.key, *finish.batch, now);
+  Outcome ending = finish.ending;
+  std::string message = finish.message;
+  if (const Run* run = led_by(worker, finish.key)) {
+    recorder_.keep_tail(*run, finish.log_tail);
+    if (ending == Outcome::kSucceeded) {
+      const std::optional<Recorder::Finding> finding = recorder_.finish(*run);
+      ending = finding ? finding->outcome : ending;
+      message = finding ? finding->message : "";
+    }
+  }
+  const bool is_failure =
+      ending != Outcome::kSucceeded && ending != Outcome::kDiverged && ending != Outcome::kStopped;
+  scheduler_.finish(worker, finish.key, ending,
+                    is_failure ? with_tail(message, finish.log_tail) : message, now);
+  store_effects();
+}
+
+void Coordinator::advance(Time now) {
+  scheduler_.expire(now);
+  store_effects();
+  scheduler_.dispatch(now);
+  store_effects();
+}
+
+void Coordinator::store_effects() {
+  const Effects effects = scheduler_.take_effects();
+  save_effects(database_, scheduler_, effects);
+  for (const auto& [key, attempt] : effects.attempts) {
+    pending_.attempts.emplace_back(scheduler_.run(key).facts.id, attempt);
+    if (!attempt.outcome) continue;
+    recorder_.forget(key);
+    if (*attempt.outcome == Outcome::kSucceeded) continue;
+    const std::string cause = attempt.message.substr(0, attempt.message.find('\n'));
+    recorder_.note(key, attempt.number,
+                   std::format("attempt {} ended as {}{}{}", attempt.number,
+                               name_of(*attempt.outcome), cause.empty() ? "" : ": ", cause));
+  }
+  for (const auto& [key, checkpoint] : effects.dropped_checkpoints) {
+    pending_.obsolete_checkpoints.emplace_back(scheduler_.run(key).facts.id, checkpoint);
+  }
+  for (const RunKey key : effects.started) {
+    const Run& run = scheduler_.run(key);
+    recorder_.rewind(run);
+    for (const Rank& rank : run.live->ranks) pending_.granted.push_back(rank.slot);
+  }
+}
+
+Committed Coordinator::commit() {
+  if (database_.commit()) ++totals_.commits;
+  totals_.points += recorder_.take_point_count();
+  for (const auto& [run, attempt] : pending_.attempts) {
+    if (attempt.outcome) ++totals_.attempts[size_t(*attempt.outcome)];
+  }
+  return std::exchange(pending_, {});
+}
+
+void Coordinator::recover(Time now) {
+  ++totals_.failed_commits;
+  database_.roll_back();
+  pending_ = {};
+  recorder_.forget_all();
+  recorder_.take_point_count();
+  scheduler_.load(load_scheduler_state(database_), now);
+}
+
+double Coordinator::progress(const SweepView& sweep) {
+  double done = sweep.ended_cost;
+  for (const RunKey key : sweep.running) {
+    const RunFacts& facts = scheduler_.run(key).facts;
+    done += facts.cost * std::min(1.0, double(recorder_.step(key)) / double(facts.steps));
+  }
+  const auto count = [&](RunState state) { return sweep.counts[size_t(state)]; };
+  const bool is_over =
+      count(RunState::kQueued) + count(RunState::kRunning) + count(RunState::kPaused) == 0;
+  return is_over || sweep.cost <= 0 ? 1.0 : std::clamp(done / sweep.cost, 0.0, 1.0);
+}
+
+Snapshot Coordinator::snapshot(Time now) const {
+  return {scheduler_.run_counts(), scheduler_.sweeps(), scheduler_.workers(now), totals_};
+}
+
+}  // namespace geosweep

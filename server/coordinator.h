@@ -1,0 +1,101 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/core/scheduler.h"
+#include "server/live.h"
+#include "server/store/catalog.h"
+#include "server/store/database.h"
+#include "server/store/recorder.h"
+
+namespace geosweep {
+
+struct Grant {
+  AttemptKey key;
+  Needs needs;
+  RunInputs inputs;
+  std::optional<Checkpoint> resume_from;
+  std::string leader_address;
+  int out_of_memory_count = 0;
+};
+
+struct Finish {
+  AttemptKey key;
+  Outcome ending = Outcome::kCrashed;  // kSucceeded stands for any exit 0
+  std::string message;
+  std::string log_tail;
+  std::optional<Batch> batch;
+};
+
+struct SubmitResult {
+  int64_t added = 0;
+  int64_t reused = 0;
+  int64_t reused_failed = 0;
+  int64_t dropped = 0;
+  int64_t dropped_running = 0;
+  std::vector<RunId> done;
+  std::optional<double> slot_seconds_left;
+};
+
+// What a commit has made true, for the caller to act on.
+struct Committed {
+  std::vector<SlotId> granted;
+  std::vector<std::pair<RunId, Attempt>> attempts;  // started, asked to stop, or ended
+  std::vector<std::pair<RunId, Checkpoint>> obsolete_checkpoints;
+};
+
+// The scheduler joined to its store, for one thread. Each event writes into one open transaction,
+// and its result may be shown only after commit(). An event that throws Error has changed nothing.
+// After any other exception, commit()'s too, call recover() and forget the results since the last
+// commit.
+class Coordinator {
+ public:
+  Coordinator(Database& database, Policy policy, Time now);
+
+  SubmitResult preview(const Submission& submission);
+  // Throws kUnconfirmed if it would stop runs and `drop_running` is false.
+  SubmitResult submit(const Submission& submission, bool drop_running, Time now);
+  ControlResult control(const SweepName& sweep, Action action, Time now);
+  int64_t drain(const std::string& worker_name, bool drained);
+
+  // Returns what to do with each of `held`.
+  std::vector<Stop> heartbeat(const WorkerInfo& worker, const std::vector<AttemptKey>& held,
+                              Time now);
+  void leave(const WorkerId& worker, Time now);
+  // Opens the slot, and returns its attempt if it has one or gets one at once.
+  std::optional<Grant> lease(const WorkerInfo& worker, int slot, const std::string& peer_address,
+                             Time now);
+  void stop_waiting(const SlotId& slot) { scheduler_.close_slot(slot); }
+  std::optional<Grant> grant_for(const SlotId& slot);
+  Stop report(const WorkerId& worker, const AttemptKey& key, const Batch& batch, Time now);
+  Stop add_checkpoint(const WorkerId& worker, const AttemptKey& key, const Checkpoint& checkpoint,
+                      Time now);
+  void finish(const WorkerId& worker, const Finish& finish, Time now);
+
+  // Ends silent attempts and starts what can start. Call it several times in each lease.
+  void advance(Time now);
+  Committed commit();
+  void recover(Time now);
+
+  const Scheduler& scheduler() const { return scheduler_; }
+  Catalog& catalog() { return catalog_; }
+  SweepKey sweep_named(const SweepName& name) const;  // throws not_found
+  double progress(const SweepView& sweep);
+  Snapshot snapshot(Time now) const;
+
+ private:
+  // The run, if this is rank 0 of its live attempt.
+  const Run* led_by(const WorkerId& worker, const AttemptKey& key) const;
+  void store_effects();
+
+  Database& database_;
+  Scheduler scheduler_;
+  Catalog catalog_;
+  Recorder recorder_;
+  Committed pending_;
+  Totals totals_;
+};
+
+}  // namespace geosweep

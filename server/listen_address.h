@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace geosweep {
+
+struct ListenAddress {
+  std::string host;  // an IPv6 address keeps its brackets
+  int port = 0;      // 0 for any free one
+
+  std::string text() const;
+  bool is_loopback() const;
+  // How a program on this machine reaches it, once the port is known.
+  std::string local(int bound_port) const;
+};
+
+// Reads HOST:PORT. Throws bad_input, naming `flag`.
+ListenAddress parse_listen_address(std::string_view flag, const std::string& text);
+
+}  // namespace geosweep

@@ -1,0 +1,28 @@
+#include "server/rpc/send_file.h"
+
+#include <format>
+#include <fstream>
+
+#include "common/error.h"
+#include "common/rpc/channel.h"
+
+namespace geosweep {
+
+void send_file(const std::filesystem::path& path, uint64_t offset, const std::string& what,
+               const std::function<bool(std::string chunk)>& send) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file && !std::filesystem::exists(path)) {
+    throw not_found(std::format("the coordinator no longer has {}", what));
+  }
+  if (!file) throw unavailable(std::format("the coordinator cannot open {}", path.string()));
+  file.seekg(std::streamoff(offset));
+  while (file) {
+    std::string chunk(rpc::kChunkBytes, '\0');
+    file.read(chunk.data(), std::ssize(chunk));
+    if (file.bad()) throw failure(std::format("the coordinator cannot read {}", path.string()));
+    chunk.resize(size_t(file.gcount()));
+    if (chunk.empty() || !send(std::move(chunk))) return;
+  }
+}
+
+}  // namespace geosweep

@@ -1,0 +1,151 @@
+#include "server/rpc/serve.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <format>
+
+#include "common/files.h"
+#include "common/hash.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/logging.h"
+#include "common/rpc/token.h"
+#include "common/server_address.h"
+#include "common/version.h"
+#include "server/listen_address.h"
+#include "server/metrics/exporter.h"
+#include "server/rpc/sweep_service.h"
+#include "server/rpc/worker_service.h"
+#include "server/state_folder.h"
+
+namespace geosweep {
+namespace {
+
+constexpr std::chrono::seconds kShutdownPatience{2};
+
+// Threads inherit the mask, so these signals reach the descriptor and nothing else.
+Descriptor catch_stop_signals() {
+  // A write that fails must be an error that we can report, and not our end.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Descriptor(signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+void wait_for_stop(const Descriptor& signals, bool watch_stdin) {
+  std::array<pollfd, 2> watched{{{signals.get(), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
+  while (true) {
+    if (poll(watched.data(), watch_stdin ? 2 : 1, -1) < 0) continue;
+    if (watched[0].revents != 0) return;
+    std::array<char, 256> discarded{};
+    if (read(STDIN_FILENO, discarded.data(), discarded.size()) <= 0) return;
+  }
+}
+
+Access load_access(const ServerOptions& options, const ListenAddress& listen) {
+  std::string token = rpc::load_token(options.token_file);
+  std::string worker_token = rpc::load_token(options.worker_token_file, "GEOSWEEP_WORKER_TOKEN");
+  if (!worker_token.empty() && (token.empty() || token == worker_token)) {
+    throw bad_input(
+        "a worker token needs a different token for people beside it; set GEOSWEEP_TOKEN or pass "
+        "--token-file");
+  }
+  if (token.empty() && !listen.is_loopback() && !options.allow_unauthenticated) {
+    throw bad_input(
+        std::format("other machines can reach {}, so it needs a token; set GEOSWEEP_TOKEN or pass "
+                    "--token-file, or pass --allow-unauthenticated to let anyone in",
+                    options.listen));
+  }
+  return {std::move(token), std::move(worker_token)};
+}
+
+std::shared_ptr<grpc::ServerCredentials> load_credentials(const ServerOptions& options) {
+  if (options.tls_cert.empty()) return grpc::InsecureServerCredentials();
+  const auto read_pem = [](const std::filesystem::path& path, std::string_view label) {
+    std::string pem = std::filesystem::exists(path) ? read_file(path) : "";
+    if (pem.find(label) == std::string::npos) {
+      throw bad_input(std::format("{} is not a PEM file with a {}", path.string(), label));
+    }
+    return pem;
+  };
+  grpc::SslServerCredentialsOptions tls;
+  tls.pem_key_cert_pairs.push_back(
+      {read_pem(options.tls_key, "PRIVATE KEY"), read_pem(options.tls_cert, "CERTIFICATE")});
+  return grpc::SslServerCredentials(tls);
+}
+
+void configure(grpc::ServerBuilder& builder) {
+  const int keepalive_ms = int(std::chrono::milliseconds(rpc::kKeepalive).count());
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, keepalive_ms);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             keepalive_ms / 2);
+  builder.SetMaxReceiveMessageSize(rpc::kMaxMessageBytes);
+}
+
+}  // namespace
+
+void serve(const ServerOptions& options) {
+  const Descriptor signals = catch_stop_signals();
+  rpc::start_logging(options.log_level);
+  const ListenAddress listen = parse_listen_address("--listen", options.listen);
+  std::optional<ListenAddress> http;
+  if (options.http != "off") http = parse_listen_address("--http", options.http);
+  const Access access = load_access(options, listen);
+  const std::shared_ptr<grpc::ServerCredentials> credentials = load_credentials(options);
+
+  StateFolder state(options.dir, options.shared_dir, options.policy.schedules);
+  EventLoop loop(state.database(), options.policy, state.folders());
+  ServerAddress address{.instance = random_hex(16),
+                        .pid = getpid(),
+                        .tls = !options.tls_cert.empty(),
+                        .schedules = options.policy.schedules};
+  v1::GetServerResponse identity;
+  identity.set_version(std::string(kVersion));
+  identity.set_schedules(address.schedules);
+  identity.set_instance(address.instance);
+  SweepService people(state.folders(), loop, access, options.query_timeout, identity);
+  WorkerService workers(state.folders(), loop, access);
+
+  std::optional<MetricsExporter> exporter;
+  if (http) {
+    exporter.emplace(http->text(), state.folders(), loop);
+    address.http = http->local(exporter->port());
+  }
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  configure(builder);
+  int port = 0;
+  builder.AddListeningPort(listen.text(), credentials, &port);
+  builder.RegisterService(&people).RegisterService(&workers);
+  const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server == nullptr || port == 0) {
+    throw failure(std::format("cannot listen on {}: the port is in use or not ours to take{}",
+                              options.listen,
+                              address.tls ? ", or the TLS key is not the certificate's" : ""));
+  }
+  address.grpc = listen.local(port);
+  write_server_address(options.dir, address);
+  spdlog::info("geosweep-server {} serves {} at {}{}", kVersion, options.dir.string(), address.grpc,
+               http ? std::format(", with metrics at http://{}/metrics", address.http) : "");
+
+  wait_for_stop(signals, options.exit_with_stdin);
+  spdlog::info("stopping");
+  loop.stop();
+  server->Shutdown(std::chrono::system_clock::now() + kShutdownPatience);
+}
+
+}  // namespace geosweep

@@ -1,0 +1,250 @@
+#include "server/rpc/sweep_service.h"
+
+#include <algorithm>
+#include <format>
+#include <numeric>
+
+#include "common/cost.h"
+#include "common/rpc/convert_sweep.h"
+#include "common/text.h"
+#include "server/dataset_files.h"
+#include "server/rpc/worker_messages.h"
+
+namespace geosweep {
+namespace {
+
+constexpr size_t kMaxDatasetNameBytes = 200;
+
+Action action_of(v1::SweepAction action) {
+  switch (action) {
+    case v1::SWEEP_ACTION_PAUSE:
+      return Action::kPause;
+    case v1::SWEEP_ACTION_RESUME:
+      return Action::kResume;
+    case v1::SWEEP_ACTION_CANCEL:
+      return Action::kCancel;
+    case v1::SWEEP_ACTION_RETRY:
+      return Action::kRetry;
+    default:
+      throw bad_input("the action must be pause, resume, cancel or retry");
+  }
+}
+
+v1::Sweep describe(Coordinator& coordinator, const SweepView& view, Time now) {
+  const SweepDetails details = coordinator.catalog().details(view.record.key);
+  const auto count = [&](RunState state) { return view.counts[size_t(state)]; };
+  v1::Sweep sweep;
+  sweep.set_name(view.record.name.str());
+  sweep.set_trainer(details.trainer);
+  sweep.set_priority(view.record.priority);
+  sweep.set_submitted_ms(details.submitted_ms);
+  sweep.set_runs(std::reduce(view.counts.begin(), view.counts.end()));
+  sweep.set_queued(count(RunState::kQueued));
+  sweep.set_running(count(RunState::kRunning));
+  sweep.set_paused(count(RunState::kPaused));
+  sweep.set_succeeded(count(RunState::kSucceeded));
+  sweep.set_diverged(count(RunState::kDiverged));
+  sweep.set_failed(count(RunState::kFailed));
+  sweep.set_cancelled(count(RunState::kCancelled));
+  sweep.set_progress(coordinator.progress(view));
+  sweep.mutable_axes()->Add(details.axes.begin(), details.axes.end());
+  for (const Wait& wait : coordinator.scheduler().waits(view.record.key, now)) {
+    v1::Wait& message = *sweep.add_waits();
+    message.set_reason(wait.reason);
+    message.set_runs(std::ssize(wait.runs));
+    message.set_unplaceable(wait.unplaceable);
+  }
+  return sweep;
+}
+
+v1::Worker describe(const WorkerView& view) {
+  v1::Worker worker;
+  worker.set_name(view.info.name);
+  worker.set_state(view.state);
+  for (const SlotInfo& slot : view.info.slots) *worker.add_slots() = to_proto(slot);
+  for (const TrainerInfo& trainer : view.info.trainers) *worker.add_trainers() = to_proto(trainer);
+  for (const RunId& run : view.runs) worker.add_run_ids(run.str());
+  worker.set_last_seen_ms(view.last_seen.time_since_epoch().count());
+  worker.mutable_quarantined()->Add(view.quarantined.begin(), view.quarantined.end());
+  return worker;
+}
+
+// A sweep file must be able to tell the name from a path.
+void check_dataset_name(const std::string& name) {
+  const bool has_bad_character =
+      std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == '/' || c == 0x7f; });
+  if (name.empty() || name.size() > kMaxDatasetNameBytes || has_bad_character ||
+      name.starts_with('.') || name.starts_with('~')) {
+    throw bad_input(
+        std::format("a dataset's name has 1 to {} bytes, no slash or control character, and does "
+                    "not begin with \".\" or \"~\"",
+                    kMaxDatasetNameBytes));
+  }
+}
+
+}  // namespace
+
+grpc::Status SweepService::GetServer(grpc::ServerContext* context, const v1::GetServerRequest*,
+                                     v1::GetServerResponse* response) {
+  return access_.serve(*context, [&] { *response = identity_; });
+}
+
+std::optional<Dataset> SweepService::find_dataset(const SweepSpec& spec, const std::string& value) {
+  const auto uploaded = spec.dataset_hashes.find(value);
+  const bool is_path = uploaded != spec.dataset_hashes.end();
+  std::optional<Dataset> dataset;
+  std::vector<std::string> names;
+  loop_.inspect([&](Coordinator& coordinator, Time) {
+    Catalog& catalog = coordinator.catalog();
+    dataset = is_path ? catalog.dataset(uploaded->second) : catalog.named_dataset(value);
+    if (!dataset) names = catalog.dataset_names();
+  });
+  if (dataset) return dataset;
+  if (is_path) throw bad_input(std::format("the content of \"{}\" has not been uploaded", value));
+  if (!spec.trainer.empty() && spec.trainer != kBuiltinTrainer) return std::nullopt;
+  const std::string hint = suggestion(value, names);
+  throw bad_input(std::format(
+      "no dataset is named \"{}\"{}", value,
+      hint.empty() ? "; register it with `geosweep dataset add`, or give a file's path" : hint));
+}
+
+Submission SweepService::prepare(const v1::SweepSpec& message) {
+  if (message.text().size() > 2 * kMaxSweepFileBytes) {  // UTF-16 can grow by half as UTF-8
+    throw bad_input(std::format("a sweep file has at most {}", format_bytes(kMaxSweepFileBytes)));
+  }
+  const SweepSpec spec = rpc::from_proto(message);
+  std::map<DatasetHash, int64_t> vocab_sizes;
+  const Plan plan = expand(spec, [&](const std::string& value) {
+    std::optional<Dataset> dataset = find_dataset(spec, value);
+    if (dataset) vocab_sizes[dataset->hash] = dataset->vocab_size;
+    return dataset;
+  });
+  return make_submission(plan, spec.priority, message.SerializeAsString(),
+                         [&](const PlannedRun& run) {
+                           if (plan.trainer != kBuiltinTrainer) return double(run.steps);
+                           return cost_of(run.params, vocab_sizes.at(run.dataset.value())).flops;
+                         });
+}
+
+grpc::Status SweepService::SubmitSweep(grpc::ServerContext* context,
+                                       const v1::SubmitSweepRequest* request,
+                                       v1::SubmitSweepResponse* response) {
+  return access_.serve(*context, [&] {
+    const Submission submission = prepare(request->spec());
+    SubmitResult result;
+    if (request->dry_run()) {
+      loop_.inspect(
+          [&](Coordinator& coordinator, Time) { result = coordinator.preview(submission); });
+    } else {
+      loop_.run([&](Coordinator& coordinator, Time now) {
+        result = coordinator.submit(submission, request->drop_running(), now);
+      });
+      spdlog::info("sweep {}: {} added, {} reused, {} dropped", submission.name.str(),
+                   counted(result.added, "run"), result.reused, result.dropped);
+    }
+    response->set_runs(std::ssize(submission.runs));
+    response->set_added(result.added);
+    response->set_reused(result.reused);
+    response->set_reused_failed(result.reused_failed);
+    response->set_dropped(result.dropped);
+    response->set_dropped_running(result.dropped_running);
+    for (const RunId& id : result.done) response->add_done_run_ids(id.str());
+    if (result.slot_seconds_left) response->set_slot_seconds_left(*result.slot_seconds_left);
+  });
+}
+
+grpc::Status SweepService::ControlSweep(grpc::ServerContext* context,
+                                        const v1::ControlSweepRequest* request,
+                                        v1::ControlSweepResponse* response) {
+  return access_.serve(*context, [&] {
+    const Action action = action_of(request->action());
+    loop_.run([&](Coordinator& coordinator, Time now) {
+      const ControlResult result = coordinator.control(SweepName(request->sweep()), action, now);
+      response->set_changed(result.changed);
+      response->set_wanted_elsewhere(result.wanted_elsewhere);
+    });
+  });
+}
+
+grpc::Status SweepService::GetSweep(grpc::ServerContext* context,
+                                    const v1::GetSweepRequest* request,
+                                    v1::GetSweepResponse* response) {
+  const auto look = [&](Coordinator& coordinator, Time now) {
+    const SweepKey key = coordinator.sweep_named(SweepName(request->sweep()));
+    *response->mutable_sweep() = describe(coordinator, coordinator.scheduler().view(key), now);
+    if (request->with_spec() &&
+        !response->mutable_spec()->ParseFromString(coordinator.catalog().spec(key))) {
+      throw failure("the database is damaged: a sweep's file cannot be read");
+    }
+  };
+  return access_.serve(*context, [&] { loop_.inspect(look); });
+}
+
+grpc::Status SweepService::ListSweeps(grpc::ServerContext* context, const v1::ListSweepsRequest*,
+                                      v1::ListSweepsResponse* response) {
+  const auto look = [&](Coordinator& coordinator, Time now) {
+    for (const SweepView& view : coordinator.scheduler().sweeps()) {
+      *response->add_sweeps() = describe(coordinator, view, now);
+    }
+  };
+  return access_.serve(*context, [&] { loop_.inspect(look); });
+}
+
+grpc::Status SweepService::ListWorkers(grpc::ServerContext* context, const v1::ListWorkersRequest*,
+                                       v1::ListWorkersResponse* response) {
+  return access_.serve(*context, [&] {
+    for (const WorkerView& view : loop_.snapshot().workers)
+      *response->add_workers() = describe(view);
+  });
+}
+
+grpc::Status SweepService::DrainWorker(grpc::ServerContext* context,
+                                       const v1::DrainWorkerRequest* request,
+                                       v1::DrainWorkerResponse* response) {
+  return access_.serve(*context, [&] {
+    loop_.run([&](Coordinator& coordinator, Time) {
+      response->set_running(coordinator.drain(request->worker(), !request->undo()));
+    });
+  });
+}
+
+grpc::Status SweepService::UploadDataset(grpc::ServerContext* context,
+                                         grpc::ServerReader<v1::UploadDatasetRequest>* reader,
+                                         v1::UploadDatasetResponse* response) {
+  return access_.serve(*context, [&] {
+    v1::UploadDatasetRequest part;
+    if (!reader->Read(&part) || !part.has_manifest()) {
+      throw bad_input("a dataset's upload must begin with its manifest");
+    }
+    const Dataset dataset = parse_manifest(part.manifest());
+    const bool stored = store_dataset_files(folders_, dataset, [&]() -> std::optional<std::string> {
+      if (!reader->Read(&part)) return std::nullopt;
+      return std::move(*part.mutable_chunk());
+    });
+    response->set_stored(stored);
+    if (!stored) return;
+    loop_.run([&](Coordinator& coordinator, Time now) {
+      coordinator.catalog().put_dataset(dataset, now);
+    });
+  });
+}
+
+grpc::Status SweepService::NameDataset(grpc::ServerContext* context,
+                                       const v1::NameDatasetRequest* request,
+                                       v1::NameDatasetResponse* response) {
+  return access_.serve(*context, [&] {
+    check_dataset_name(request->name());
+    loop_.run([&](Coordinator& coordinator, Time now) {
+      const std::optional<Dataset> stored =
+          coordinator.catalog().dataset(DatasetHash(request->hash()));
+      if (!stored) throw not_found("no dataset with that hash has been uploaded");
+      const Dataset named =
+          request->manifest().empty() ? *stored : parse_manifest(request->manifest());
+      if (named.hash != stored->hash) throw bad_input("the manifest describes other content");
+      response->set_previous_hash(
+          coordinator.catalog().name_dataset(request->name(), named, now).str());
+    });
+  });
+}
+
+}  // namespace geosweep

@@ -1,0 +1,183 @@
+#include "server/store/catalog.h"
+
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+using Row = SQLite::Statement;
+
+template <typename T>
+std::string json_array(const std::vector<T>& items) {
+  std::vector<std::string> parts;
+  parts.reserve(items.size());
+  for (const T& item : items) parts.push_back(to_json(item));
+  return "[" + join(parts, ",") + "]";
+}
+
+std::optional<Dataset> parse_if_any(const std::string& manifest) {
+  return manifest.empty() ? std::nullopt : std::optional(parse_manifest(manifest));
+}
+
+}  // namespace
+
+Submission make_submission(const Plan& plan, int priority, std::string spec,
+                           const std::function<double(const PlannedRun&)>& cost) {
+  const auto names = [](const std::vector<std::string>& list) {
+    return json_array(std::vector<Value>(list.begin(), list.end()));
+  };
+  Submission submission{.name = plan.name,
+                        .trainer = plan.trainer,
+                        .priority = priority,
+                        .axes = names(plan.axes),
+                        .compare_by = names(plan.compare_by),
+                        .compare_baseline = to_json(plan.compare_baseline),
+                        .spec = std::move(spec)};
+  submission.runs.reserve(plan.runs.size());
+  for (const PlannedRun& run : plan.runs) {
+    submission.runs.push_back(
+        {.facts = {run.id, {plan.trainer, run.recipes, run.ranks}, run.steps, cost(run)},
+         .dataset_hash = run.dataset ? std::optional(run.dataset->str()) : std::nullopt,
+         .patience = run.divergence_patience,
+         .params = to_json(run.params),
+         .positions = json_array(run.positions),
+         .batches_key = run.batches_key,
+         .recipe_key = run.recipe_key,
+         .arm = run.arm});
+  }
+  return submission;
+}
+
+template <typename Key>
+std::string Catalog::text(const char* sql, const Key& key) {
+  std::string found;
+  database_.each(sql, [&](const Row& row) { found = row.getColumn(0).getString(); }, key);
+  return found;
+}
+
+RunKey Catalog::put_run(const Submission::Entry& entry) {
+  const RunFacts& facts = entry.facts;
+  std::optional<RunKey> known;
+  database_.each(
+      "SELECT key FROM _run WHERE id = ?",
+      [&](const Row& row) { known = RunKey{row.getColumn(0).getInt64()}; }, facts.id.str());
+  if (known) {
+    // A later sweep may be the first to promise `same_batches`.
+    if (!entry.batches_key.empty()) {
+      database_.write("UPDATE _run SET batches_key = ? WHERE key = ? AND batches_key IS NULL",
+                      entry.batches_key, *known);
+    }
+    return *known;
+  }
+  database_.write("INSERT INTO _run VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", facts.id.str(),
+                  facts.needs.trainer, entry.params, entry.dataset_hash, facts.steps,
+                  facts.needs.ranks, entry.patience, join(facts.needs.recipes, "\n"),
+                  null_if_empty(entry.batches_key), entry.recipe_key, facts.cost);
+  const RunKey key{database_.last_key()};
+  database_.write("INSERT INTO _status (run) VALUES (?)", key);
+  return key;
+}
+
+std::pair<SweepRecord, std::vector<std::pair<RunKey, RunFacts>>> Catalog::put_sweep(
+    const Submission& submission, Time now) {
+  database_.write(
+      "INSERT INTO _sweep VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (name) DO "
+      "UPDATE SET trainer = ?2, priority = ?3, submitted_ms = ?4, axes = ?5, compare_by = ?6,"
+      " compare_baseline = ?7, spec = ?8",
+      submission.name.str(), submission.trainer, submission.priority,
+      now.time_since_epoch().count(), submission.axes, submission.compare_by,
+      submission.compare_baseline, Blob{submission.spec});
+  const SweepKey sweep{
+      std::stoll(text("SELECT key FROM _sweep WHERE name = ?", submission.name.str()))};
+  database_.write("DELETE FROM _claim WHERE sweep = ?", sweep);
+
+  std::vector<std::pair<RunKey, RunFacts>> runs;
+  runs.reserve(submission.runs.size());
+  for (const Submission::Entry& entry : submission.runs) {
+    const RunKey run = put_run(entry);
+    database_.write(
+        "INSERT INTO _claim (sweep, run, place, arm, params, positions) VALUES (?, ?, ?, ?, ?, ?)",
+        sweep, run, runs.size(), entry.arm, entry.params, entry.positions);
+    runs.emplace_back(run, entry.facts);
+  }
+  return {{sweep, submission.name, submission.priority}, std::move(runs)};
+}
+
+SweepDetails Catalog::details(SweepKey sweep) {
+  SweepDetails details;
+  database_.each(
+      "SELECT trainer, submitted_ms, axis.value FROM _sweep LEFT JOIN json_each(axes) AS axis "
+      "WHERE _sweep.key = ? ORDER BY axis.key",
+      [&](const Row& row) {
+        details.trainer = row.getColumn(0).getString();
+        details.submitted_ms = row.getColumn(1).getInt64();
+        if (!row.isColumnNull(2)) details.axes.push_back(row.getColumn(2).getString());
+      },
+      sweep);
+  return details;
+}
+
+std::string Catalog::spec(SweepKey sweep) {
+  return text("SELECT spec FROM _sweep WHERE key = ?", sweep);
+}
+
+RunInputs Catalog::inputs(RunKey run) {
+  // Parameters outside the run's identity, such as `checkpoint_every`, follow the newest wish.
+  return {
+      params_from_json(text(
+          "SELECT coalesce((SELECT params FROM _claim JOIN _sweep ON key = sweep WHERE run = ?1"
+          " AND wish = 'active' ORDER BY submitted_ms DESC LIMIT 1), params) "
+          "FROM _run WHERE key = ?1",
+          run)),
+      text("SELECT manifest FROM _run JOIN _dataset ON hash = dataset_hash WHERE key = ?", run)};
+}
+
+std::optional<double> Catalog::measured_rate(const std::string& trainer) {
+  std::optional<double> rate;
+  database_.each(
+      "SELECT sum(cost) / sum(seconds) FROM (SELECT cost * (steps - start_step) / steps AS cost,"
+      " ranks * (ended_ms - started_ms) / 1000.0 AS seconds FROM _attempt JOIN _run ON key = run"
+      " WHERE outcome = 'succeeded' AND trainer = ? ORDER BY run DESC LIMIT 50)",
+      [&](const Row& row) {
+        if (row.getColumn(0).getDouble() > 0) rate = row.getColumn(0).getDouble();
+      },
+      trainer);
+  return rate;
+}
+
+void Catalog::put_dataset(const Dataset& dataset, Time now) {
+  database_.write("INSERT OR IGNORE INTO _dataset VALUES (?, ?, ?, ?)", dataset.hash.str(),
+                  dataset.tokenizer, to_manifest(dataset), now.time_since_epoch().count());
+}
+
+DatasetHash Catalog::name_dataset(const std::string& name, const Dataset& dataset, Time now) {
+  DatasetHash previous(text("SELECT hash FROM _dataset_name WHERE name = ?", name));
+  database_.write("INSERT OR REPLACE INTO _dataset_name VALUES (?, ?, ?, ?)", name,
+                  dataset.hash.str(), to_manifest(dataset), now.time_since_epoch().count());
+  return previous;
+}
+
+std::optional<Dataset> Catalog::dataset(const DatasetHash& hash) {
+  return parse_if_any(text("SELECT manifest FROM _dataset WHERE hash = ?", hash.str()));
+}
+
+std::optional<Dataset> Catalog::named_dataset(const std::string& name) {
+  return parse_if_any(text("SELECT manifest FROM _dataset_name WHERE name = ?", name));
+}
+
+std::vector<std::string> Catalog::dataset_names() {
+  std::vector<std::string> names;
+  database_.each("SELECT name FROM _dataset_name",
+                 [&](const Row& row) { names.push_back(row.getColumn(0).getString()); });
+  return names;
+}
+
+std::string Catalog::setting(const std::string& name) {
+  return text("SELECT value FROM _setting WHERE name = ?", name);
+}
+
+void Catalog::set_setting(const std::string& name, const std::string& value) {
+  database_.write("INSERT OR REPLACE INTO _setting VALUES (?, ?)", name, value);
+}
+
+}  // namespace geosweep

@@ -1,0 +1,89 @@
+// What people have handed in: sweeps, their runs, and datasets.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/dataset.h"
+#include "common/sweep.h"
+#include "server/core/records.h"
+#include "server/store/database.h"
+
+namespace geosweep {
+
+// A plan with its columns worked out, which is slow enough to keep off the writer's thread.
+struct Submission {
+  struct Entry {
+    RunFacts facts;
+    std::optional<std::string> dataset_hash;
+    std::optional<int64_t> patience;
+    std::string params;
+    std::string positions;
+    std::string batches_key;
+    std::string recipe_key;
+    std::string arm;
+  };
+
+  SweepName name;
+  std::string trainer;
+  int priority = 0;
+  std::string axes;
+  std::string compare_by;
+  std::string compare_baseline;
+  std::string spec;
+  std::vector<Entry> runs;
+};
+
+// `spec` is the serialised message, and `cost` gives a run's FLOPs, or its steps if that is
+// unknown.
+Submission make_submission(const Plan& plan, int priority, std::string spec,
+                           const std::function<double(const PlannedRun&)>& cost);
+
+struct SweepDetails {
+  std::string trainer;
+  int64_t submitted_ms = 0;
+  std::vector<std::string> axes;
+};
+
+// What a trainer must be told about a run.
+struct RunInputs {
+  Params params;
+  std::string dataset_manifest;  // empty without a dataset
+};
+
+class Catalog {
+ public:
+  explicit Catalog(Database& database) : database_(database) {}
+
+  // Replaces the sweep and its claims, which start out wanted and queued, and adds the runs that
+  // are new. Returns what the scheduler must be told.
+  std::pair<SweepRecord, std::vector<std::pair<RunKey, RunFacts>>> put_sweep(
+      const Submission& submission, Time now);
+  SweepDetails details(SweepKey sweep);
+  std::string spec(SweepKey sweep);
+  RunInputs inputs(RunKey run);
+  // The cost that one slot works off in a second, in this trainer's latest successful attempts.
+  std::optional<double> measured_rate(const std::string& trainer);
+
+  void put_dataset(const Dataset& dataset, Time now);
+  // Returns what the name stood for before.
+  DatasetHash name_dataset(const std::string& name, const Dataset& dataset, Time now);
+  std::optional<Dataset> dataset(const DatasetHash& hash);
+  std::optional<Dataset> named_dataset(const std::string& name);
+  std::vector<std::string> dataset_names();
+
+  std::string setting(const std::string& name);  // empty when unset
+  void set_setting(const std::string& name, const std::string& value);
+
+ private:
+  // The first column of the one row, or "".
+  template <typename Key>
+  std::string text(const char* sql, const Key& key);
+  RunKey put_run(const Submission::Entry& entry);
+
+  Database& database_;
+};
+
+}  // namespace geosweep

@@ -1,0 +1,196 @@
+#include "server/store/recorder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+
+#include "common/sweep.h"
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+using Row = SQLite::Statement;
+
+std::string falling_step(const Attempt& attempt, int64_t from, int64_t to) {
+  if (from == attempt.start_step && from > 0) {
+    return std::format(
+        "the trainer was resumed at step {} but printed step {}; it must carry on from the job's "
+        "start_step, or print no checkpoints",
+        from, to);
+  }
+  return std::format("the trainer printed step {} after step {}; steps must never fall", to, from);
+}
+
+}  // namespace
+
+void Recorder::rewind(const Run& run) {
+  forget(run.key);
+  if (run.live->number == 1) return;
+  // From scratch, step 0 goes too.
+  const int64_t start = run.live->start_step;
+  const int64_t last_kept = start == 0 ? -1 : start;
+  database_.write("DELETE FROM _point WHERE run = ? AND step > ?", run.key, last_kept);
+  database_.write("DELETE FROM _eval WHERE run = ? AND step > ?", run.key, last_kept);
+  database_.write("DELETE FROM _metric WHERE run = ? AND step > ?", run.key, last_kept);
+  database_.write("DELETE FROM _spike WHERE run = ?", run.key);
+  const Curve& curve = curve_of(run);
+  database_.write("UPDATE _status SET step = ?, loss = ? WHERE run = ?", start, curve.loss,
+                  run.key);
+  curves_.at(run.key).step = start;
+}
+
+Recorder::Curve& Recorder::curve_of(const Run& run) {
+  if (const auto found = curves_.find(run.key); found != curves_.end()) return found->second;
+  Curve curve;
+  database_.each(
+      "SELECT patience, step, sequence, log_bytes FROM _run JOIN _status ON _status.run = key "
+      "JOIN _attempt ON _attempt.run = key WHERE key = ? AND attempt = ?",
+      [&](const Row& row) {
+        if (!row.isColumnNull(0)) curve.detector = SpikeDetector(row.getColumn(0).getInt64());
+        curve.step = row.getColumn(1).getInt64();
+        curve.sequence = row.getColumn(2).getInt64();
+        curve.log_bytes = row.getColumn(3).getInt64();
+      },
+      run.key, run.live->number);
+  database_.each(
+      "SELECT step, loss FROM _point WHERE run = ? AND finite ORDER BY step",
+      [&](const Row& row) {
+        curve.loss_step = row.getColumn(0).getInt64();
+        curve.loss = row.getColumn(1).getDouble();
+        apply(run.key, curve.detector.add_loss(curve.loss_step, *curve.loss));
+      },
+      run.key);
+  return curves_.emplace(run.key, curve).first->second;
+}
+
+std::optional<Recorder::Finding> Recorder::record(const Run& run, const Batch& batch) {
+  Curve& curve = curve_of(run);
+  if (batch.sequence <= curve.sequence) return std::nullopt;
+  if (batch.sequence > curve.sequence + 1) {
+    return Finding{Outcome::kStopped,
+                   "some of its reports are missing, as after a restore from a backup"};
+  }
+  curve.sequence = batch.sequence;
+  record_log(run, curve, batch.log);
+  std::optional<Finding> finding;
+  for (const ReportedLine& line : batch.lines) {
+    finding = record_line(run, curve, line);
+    if (finding) break;
+  }
+  database_.write("UPDATE _attempt SET sequence = ?, log_bytes = ? WHERE run = ? AND attempt = ?",
+                  curve.sequence, curve.log_bytes, run.key, run.live->number);
+  database_.write("UPDATE _status SET step = ?, loss = ? WHERE run = ?", curve.step, curve.loss,
+                  run.key);
+  return finding;
+}
+
+// Several lines may share a step. For each name, the first value stands.
+std::optional<Recorder::Finding> Recorder::record_line(const Run& run, Curve& curve,
+                                                       const ReportedLine& line) {
+  if (line.step < curve.step) {
+    return Finding{Outcome::kBrokeProtocol, falling_step(*run.live, curve.step, line.step)};
+  }
+  curve.step = line.step;
+  std::optional<Finding> finding;
+  std::optional<double> loss;
+  std::optional<bool> finite;
+  std::optional<bool> calm;
+  if (line.loss && line.step > curve.loss_step) {
+    curve.loss_step = line.step;
+    curve.loss = loss = line.loss;
+    const SpikeDetector::Verdict verdict = curve.detector.add_loss(line.step, *loss);
+    finite = std::isfinite(*loss);
+    if (verdict.calm_limit || !*finite) calm = *finite && *loss <= *verdict.calm_limit;
+    finding = apply(run.key, verdict);
+    ++points_;
+  }
+  if (loss || line.grad_norm || line.lr) {
+    database_.write(
+        "INSERT INTO _point VALUES (?, ?, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET"
+        " loss = coalesce(loss, ?3), grad_norm = coalesce(grad_norm, ?4), lr = coalesce(lr, ?5),"
+        " finite = coalesce(finite, ?6), calm = coalesce(calm, ?7)",
+        run.key, line.step, loss, line.grad_norm, line.lr, finite, calm);
+  }
+  if (line.val_loss) {
+    database_.write("INSERT OR IGNORE INTO _eval VALUES (?, ?, ?)", run.key, line.step,
+                    *line.val_loss);
+    if (!finding) finding = apply(run.key, curve.detector.add_val_loss(line.step, *line.val_loss));
+  }
+  record_metrics(run.key, line);
+  return finding;
+}
+
+void Recorder::record_metrics(RunKey run, const ReportedLine& line) {
+  for (const auto& [name, value] : line.metrics) {
+    database_.write("INSERT OR IGNORE INTO _metric VALUES (?, ?, ?, ?)", run, name, line.step,
+                    value);
+    if (name == "tokens_per_second" && std::isfinite(value)) {
+      database_.write("UPDATE _status SET tokens_per_second = ? WHERE run = ?", value, run);
+    }
+  }
+}
+
+std::optional<Recorder::Finding> Recorder::apply(RunKey run,
+                                                 const SpikeDetector::Verdict& verdict) {
+  if (const std::optional<Spike>& spike = verdict.changed) {
+    database_.write("INSERT OR REPLACE INTO _spike VALUES (?, ?, ?, ?, ?, ?, ?)", run,
+                    spike->start_step,
+                    std::string_view(spike->kind == Spike::Kind::kSpike ? "spike" : "divergence"),
+                    spike->peak_step, spike->end_step, spike->baseline, spike->peak);
+  }
+  if (!verdict.diverged) return std::nullopt;
+  return Finding{Outcome::kDiverged, *verdict.diverged};
+}
+
+std::optional<Recorder::Finding> Recorder::finish(const Run& run) {
+  Curve& curve = curve_of(run);
+  if (curve.step < run.facts.steps) {
+    return Finding{Outcome::kBrokeProtocol,
+                   std::format("the trainer exited 0 after step {}, short of its {} steps",
+                               curve.step, run.facts.steps)};
+  }
+  std::optional<double> val_loss;
+  if (run.facts.needs.trainer == kBuiltinTrainer) {
+    database_.each(
+        "SELECT val_loss FROM _eval WHERE run = ? AND step = ?",
+        [&](const Row& row) { val_loss = row.getColumn(0).getDouble(); }, run.key, run.facts.steps);
+  }
+  return apply(run.key, curve.detector.finish(curve.step, val_loss));
+}
+
+void Recorder::record_log(const Run& run, Curve& curve, std::string_view text) {
+  const int64_t room = kMaxLogBytes - curve.log_bytes;
+  curve.log_bytes += std::ssize(text);
+  if (room < 0) return;
+  append_log(run.key, run.live->number, text.substr(0, size_t(room)));
+  if (std::ssize(text) > room) {
+    append_log(run.key, run.live->number, "\n");
+    note(run.key, run.live->number,
+         std::format("the log has reached {}; of the rest only the last lines are kept",
+                     format_bytes(kMaxLogBytes)));
+  }
+}
+
+void Recorder::keep_tail(const Run& run, std::string_view tail) {
+  if (curve_of(run).log_bytes > kMaxLogBytes) append_log(run.key, run.live->number, tail);
+}
+
+void Recorder::note(RunKey run, int attempt, const std::string& text) {
+  append_log(run, attempt, std::format("geosweep: {}\n", text));
+}
+
+void Recorder::append_log(RunKey run, int attempt, std::string_view text) {
+  if (text.empty()) return;
+  database_.write("INSERT INTO _log VALUES (NULL, ?, ?, ?)", run, attempt, Blob{text});
+}
+
+int64_t Recorder::step(RunKey run) {
+  int64_t step = 0;
+  database_.each(
+      "SELECT step FROM _status WHERE run = ?",
+      [&](const Row& row) { step = row.getColumn(0).getInt64(); }, run);
+  return step;
+}
+
+}  // namespace geosweep
