@@ -1,0 +1,47 @@
+// GEOSWEEP_SIM_SEEDS says how many seeds to run, and GEOSWEEP_SIM_FIRST_SEED where to begin.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <map>
+#include <string>
+
+#include "tests/sim/world.h"
+
+namespace geosweep::sim {
+namespace {
+
+uint64_t setting(const char* name, uint64_t fallback) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? fallback : std::stoull(text);
+}
+
+TEST(Simulation, EveryStormEndsWithTheResultsOfACalmSweep) {
+  const uint64_t first = setting("GEOSWEEP_SIM_FIRST_SEED", 1);
+  const uint64_t count = setting("GEOSWEEP_SIM_SEEDS", 1000);
+  Database database(":memory:", {});
+  std::map<std::string, int64_t> seen;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    try {
+      World(database, seed).run();
+    } catch (const std::exception& error) {
+      FAIL() << "seed " << seed << ": " << error.what()
+             << "\nTo repeat it: GEOSWEEP_SIM_FIRST_SEED=" << seed
+             << " GEOSWEEP_SIM_SEEDS=1 build/tests/bin/sim_test";
+    }
+    database.each("SELECT outcome, start_step > 0 FROM _attempt",
+                  [&](const SQLite::Statement& row) {
+                    ++seen[row.getColumn(0).getString()];
+                    seen["resumed"] += row.getColumn(1).getInt();
+                  });
+  }
+  if (count < 1000) return;
+  // A storm that never reached these would prove little.
+  for (const char* name : {"succeeded", "diverged", "stopped", "cancelled", "expired", "terminated",
+                           "crashed", "out_of_memory", "hung", "bad_checkpoint", "resumed"}) {
+    EXPECT_GT(seen[name], 0) << name;
+    RecordProperty(name, seen[name]);
+  }
+}
+
+}  // namespace
+}  // namespace geosweep::sim

@@ -1,0 +1,226 @@
+#include "tests/sim/world.h"
+
+#include <algorithm>
+#include <array>
+#include <format>
+
+#include "common/error.h"
+
+namespace geosweep::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMachines = 3;
+constexpr int kCalmRounds = 2000;
+constexpr std::array kSweeps = {"a", "b"};
+
+void empty(Database& database) {
+  database.roll_back();
+  for (const char* sql : {"DELETE FROM _rank", "DELETE FROM _attempt", "DELETE FROM _checkpoint",
+                          "DELETE FROM _claim", "DELETE FROM _status", "DELETE FROM _run",
+                          "DELETE FROM _sweep", "DELETE FROM _point", "DELETE FROM _eval",
+                          "DELETE FROM _spike", "DELETE FROM _log", "DELETE FROM _drain"}) {
+    database.write(sql);
+  }
+  database.commit();
+}
+
+// Often the newest, so that work gets done, but any message can be overtaken for long.
+template <typename Message>
+Message take(std::vector<Message>& messages, Dice& dice) {
+  const auto chosen =
+      dice.one_in(2) ? messages.end() - 1 : messages.begin() + dice.below(messages.size());
+  Message message = std::move(*chosen);
+  messages.erase(chosen);
+  return message;
+}
+
+}  // namespace
+
+World::World(Database& database, uint64_t seed)
+    : database_(database),
+      dice_(seed),
+      policy_{.lease = 1s, .retries = dice_.below(4), .retry_backoff = 50ms, .quarantine = 500ms},
+      scripts_(make_scripts(dice_)),
+      audit_(database, scripts_),
+      machines_(kMachines),
+      frozen_until_(kMachines) {
+  empty(database_);
+  coordinator_.emplace(database_, policy_, now_);
+  for (size_t machine = 0; machine < kMachines; ++machine) start_worker(machine, false);
+}
+
+void World::start_worker(size_t machine, bool replaces) {
+  WorkerInfo info{.id = WorkerId(std::format("process-{}", processes_.size())),
+                  .name = std::format("machine-{}", machine),
+                  .replaces = replaces ? machines_[machine]->info().id : WorkerId(),
+                  .slots = std::vector<SlotInfo>(size_t(1 + dice_.below(2))),
+                  .trainers = {{.name = "sim"}}};
+  machines_[machine] = &processes_.emplace_back(std::move(info), scripts_, network_, audit_);
+  frozen_until_[machine] = {};
+}
+
+void World::run() {
+  submit("a", scripts_);
+  commit();
+  for (int events = 100 + dice_.below(500); events > 0; --events) {
+    storm_event();
+    audit_.check(coordinator_->scheduler(), /*is_committed=*/false);
+  }
+  calm();
+  audit_.check_results();
+}
+
+void World::storm_event() {
+  const int roll = dice_.below(200);
+  const auto machine = size_t(dice_.below(kMachines));
+  SimWorker& worker = *machines_[machine];
+  const bool is_awake = frozen_until_[machine] <= now_;
+  if (roll < 45) {
+    if (is_awake) worker.work(dice_.below(worker.info().slots.size()), dice_.below(4));
+  } else if (roll < 55) {
+    if (is_awake) worker.send_heartbeat();
+  } else if (roll < 110) {
+    deliver_call(/*may_repeat=*/true);
+  } else if (roll < 160) {
+    deliver_reply();
+  } else if (roll < 180) {
+    commit();
+  } else if (roll < 190) {
+    pass_time(Duration(dice_.below(dice_.one_in(20) ? 3000 : 300)));
+  } else if (roll < 194) {
+    disturb_worker();
+  } else if (roll < 198) {
+    act_as_person();
+  } else {
+    lose_transaction(/*restarts=*/roll == 198);
+  }
+}
+
+void World::deliver_call(bool may_repeat) {
+  if (network_.calls.empty()) return;
+  const Call call = take(network_.calls, dice_);
+  if (may_repeat && dice_.one_in(12)) return;
+  if (may_repeat && dice_.one_in(8)) network_.calls.insert(network_.calls.begin(), call);
+  uncommitted_.push_back(call(*coordinator_, now_));
+}
+
+void World::deliver_reply() {
+  if (network_.replies.empty()) return;
+  const std::function<void()> reply = take(network_.replies, dice_);
+  if (!dice_.one_in(12)) reply();
+}
+
+void World::commit() {
+  coordinator_->commit();
+  for (const Answer& answer : std::exchange(uncommitted_, {})) {
+    if (answer.promise) answer.promise();
+    if (answer.reply) network_.replies.push_back(answer.reply);
+  }
+  audit_.check(coordinator_->scheduler(), /*is_committed=*/true);
+}
+
+// The commit fails, or the server is killed before it.
+void World::lose_transaction(bool restarts) {
+  uncommitted_.clear();
+  if (restarts) {
+    database_.roll_back();
+    now_ += Duration(dice_.below(3000));
+    coordinator_.emplace(database_, policy_, now_);
+  } else {
+    coordinator_->recover(now_);
+  }
+  audit_.check(coordinator_->scheduler(), /*is_committed=*/true);
+}
+
+void World::pass_time(Duration span) {
+  now_ += span;
+  coordinator_->advance(now_);
+}
+
+void World::disturb_worker() {
+  constexpr std::array kEndings = {Outcome::kCrashed, Outcome::kOutOfMemory, Outcome::kHung,
+                                   Outcome::kTerminated, Outcome::kStopped};
+  const auto machine = size_t(dice_.below(kMachines));
+  SimWorker& worker = *machines_[machine];
+  const int slot = dice_.below(worker.info().slots.size());
+  switch (dice_.below(5)) {
+    case 0:
+      return start_worker(machine, /*replaces=*/dice_.one_in(2));
+    case 1:
+      frozen_until_[machine] = now_ + Duration(dice_.below(3000));
+      return;
+    case 2:
+      return worker.end_trainer(slot, kEndings[size_t(dice_.below(kEndings.size()))]);
+    case 3:
+      return worker.distrust_checkpoint(slot);
+    default:
+      return coordinator_->stop_waiting({worker.info().id, slot});
+  }
+}
+
+void World::submit(const std::string& sweep, const std::vector<Script>& scripts) {
+  coordinator_->submit(submission_of(sweep, dice_.below(2), scripts), true, now_);
+  uncommitted_.push_back({.promise = [this, scripts] {
+    for (const Script& script : scripts) audit_.acknowledged_run(script.id);
+  }});
+}
+
+void World::act_as_person() {
+  const std::string sweep = kSweeps[size_t(dice_.below(kSweeps.size()))];
+  try {
+    if (dice_.one_in(3)) {
+      std::vector<Script> some;
+      std::ranges::copy_if(scripts_, std::back_inserter(some),
+                           [&](const Script&) { return !dice_.one_in(3); });
+      submit(sweep, some);
+    } else if (dice_.one_in(4)) {
+      const std::string name = std::format("machine-{}", dice_.below(kMachines));
+      coordinator_->drain(name, dice_.one_in(2));
+    } else {
+      coordinator_->control(SweepName(sweep), Action(dice_.below(4)), now_);
+    }
+  } catch (const Error& error) {
+    require(error.kind() == Error::Kind::kNotFound, "only an unknown name is refused");
+  }
+}
+
+// Every worker takes a turn, and every message arrives.
+void World::calm_round() {
+  for (SimWorker* worker : machines_) {
+    worker->send_heartbeat();
+    for (int slot = 0; slot < std::ssize(worker->info().slots); ++slot) worker->work(slot, 7);
+  }
+  while (!network_.calls.empty()) {
+    deliver_call(/*may_repeat=*/false);
+    audit_.check(coordinator_->scheduler(), /*is_committed=*/false);
+  }
+  pass_time(200ms);
+  commit();
+  for (const std::function<void()>& reply : std::exchange(network_.replies, {})) reply();
+}
+
+void World::calm() {
+  calm_round();
+  for (const SimWorker* worker : machines_) coordinator_->drain(worker->info().name, false);
+  submit("a", scripts_);
+  const SweepKey sweep = coordinator_->sweep_named(SweepName("a"));
+  audit_.check(coordinator_->scheduler(), /*is_committed=*/false);
+
+  // The storm may have used up a run's retries. Its person then asks again, once.
+  for (int pass = 0; pass < 2; ++pass) {
+    for (int round = 0;; ++round) {
+      const StateCounts counts = coordinator_->scheduler().view(sweep).counts;
+      if (counts[size_t(RunState::kQueued)] + counts[size_t(RunState::kRunning)] == 0) break;
+      require(round < kCalmRounds, "every run ends");
+      calm_round();
+    }
+    if (pass == 1) return;
+    // By then the slots of dead processes have closed, and can be given nothing more.
+    for (int round = 0; round < 6; ++round) calm_round();
+    coordinator_->control(SweepName("a"), Action::kRetry, now_);
+  }
+}
+
+}  // namespace geosweep::sim

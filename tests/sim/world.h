@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "server/coordinator.h"
+#include "tests/sim/audit.h"
+#include "tests/sim/network.h"
+#include "tests/sim/script.h"
+#include "tests/sim/worker.h"
+
+namespace geosweep::sim {
+
+// The real coordinator and store, among simulated workers, people, time and faults.
+class World {
+ public:
+  // It empties `database` first. One database serves many seeds, since making one is slow.
+  World(Database& database, uint64_t seed);
+
+  // A storm, then calm until every run has ended. Throws at the first broken promise.
+  void run();
+
+ private:
+  void storm_event();
+  void deliver_call(bool may_repeat);
+  void deliver_reply();
+  void commit();
+  void lose_transaction(bool restarts);
+  void pass_time(Duration span);
+  void disturb_worker();
+  void act_as_person();
+  void submit(const std::string& sweep, const std::vector<Script>& scripts);
+  void start_worker(size_t machine, bool replaces);
+  void calm_round();
+  void calm();
+
+  Database& database_;
+  Dice dice_;
+  Policy policy_;
+  Time now_{std::chrono::hours(1)};
+  std::vector<Script> scripts_;
+  Audit audit_;
+  Network network_;
+  std::optional<Coordinator> coordinator_;
+  std::vector<Answer> uncommitted_;
+  std::deque<SimWorker> processes_;   // dead ones too
+  std::vector<SimWorker*> machines_;  // each one's latest process
+  std::vector<Time> frozen_until_;
+};
+
+}  // namespace geosweep::sim
