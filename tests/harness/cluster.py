@@ -63,7 +63,7 @@ class Server(Process):
 
 
 class Worker(Process):
-    """geosweep-worker. `children()` gives the ids of its trainers."""
+    """geosweep-worker."""
 
     name: str
     dir: Path

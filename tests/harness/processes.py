@@ -37,6 +37,13 @@ def _start_time(pid: int) -> list[str]:
     return _stat(pid)[19:20]
 
 
+def _command_line(pid: int) -> bytes:
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return b""
+
+
 def is_alive(pid: int) -> bool:
     """False for a zombie too."""
     return _stat(pid)[:1] not in ([], ["Z"], ["X"])
@@ -100,6 +107,10 @@ class Process:
         pids = descendants(self.pid) if self.running() else []
         self._offspring.update({pid: _start_time(pid) for pid in pids})
         return pids
+
+    def trainers(self) -> list[int]:
+        """Its descendants that were given a job file."""
+        return [pid for pid in self.children() if _command_line(pid).endswith(b".json\0")]
 
     def send(self, number: int) -> None:
         self.children()
