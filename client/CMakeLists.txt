@@ -1,0 +1,10 @@
+add_subdirectory(sweep_file)
+
+geosweep_sources(sources . commands local output)
+list(FILTER sources EXCLUDE REGEX "/command_line\\.cpp$")
+geosweep_library(geosweep_client SOURCES ${sources} LINK geosweep_rpc geosweep_sweep_file)
+geosweep_use_rpc_header(geosweep_client)
+
+# CLI11 is slow to compile, so one file has it, and the tests do without.
+geosweep_program(geosweep SOURCES main.cpp command_line.cpp LINK geosweep_client CLI11::CLI11)
+target_compile_options(geosweep PRIVATE -O1)

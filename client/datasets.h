@@ -35,6 +35,10 @@ class ImportedDataset {
   Dataset dataset_;
 };
 
+// An import can take hours. So a named server is tried before it, and a folder, which is created if
+// need be, is held only after it.
+Session import_then_connect(const ServerOptions& server, const std::function<void()>& import);
+
 // The server's datasets that have a name.
 std::map<std::string, Dataset> named_datasets(Session& session);
 

@@ -15,7 +15,6 @@
 
 namespace geosweep {
 
-class Child;
 using Api = v1::SweepService::Stub;
 
 // The folder that the options stand for, or nothing if they or GEOSWEEP_SERVER name a server.
@@ -45,7 +44,7 @@ class Session {
   void reconnect();
   // Ends a server that this session started, so that the folder is free until reconnect().
   void release();
-  // Lets a call that is waiting give up sooner than it would by default.
+  // For calls that are not streams. By default they give up after two minutes.
   void set_timeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
 
   // As in `session.call(&Api::GetSweep, request)`.
@@ -92,15 +91,19 @@ class Session {
   void check(const grpc::Status& status) const;
 
  private:
+  struct OwnServer;
+
+  // Returns the server's instance.
   std::string connect(const std::string& address, bool tls);
-  void connect_to_folder(const std::filesystem::path& dir);
+  void connect_to_folder();
+  void start_own_server();
 
   ServerOptions options_;
   std::optional<std::filesystem::path> dir_;
   std::string address_;
   std::chrono::milliseconds timeout_ = std::chrono::minutes(2);
   bool schedules_ = false;
-  std::unique_ptr<Child> own_server_;
+  std::unique_ptr<OwnServer> own_server_;
   std::optional<rpc::Connection> connection_;
   std::unique_ptr<Api> api_;
 };

@@ -4,6 +4,8 @@
 #include <iosfwd>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -42,7 +44,7 @@ struct Field {
 };
 
 // JSON and CSV rows are written as they are added, so a long table needs no memory. Nothing is
-// written before the first row or finish().
+// written before the first row or finish(). A repeated column name gets a suffix: x, x_2.
 class Table {
  public:
   Table(Format format, std::vector<Column> columns);  // to stdout
@@ -50,12 +52,12 @@ class Table {
 
   // One field for each column, whether or not this format shows it.
   void add(const std::vector<Field>& row);
-  // Draws a line before the next row, in the formats that have one.
-  void divide();
   void finish();
 
  private:
   void start();
+  void write_json(const std::vector<Field>& row);
+  void write_csv(const std::vector<Field>& row);
   void write_text();
   void write_markdown();
   void write_latex();
@@ -66,13 +68,31 @@ class Table {
   std::vector<size_t> sources_;  // where each of those is in a row
   size_t row_size_;
   std::ostream& out_;
+  bool to_terminal_ = false;
   bool started_ = false;
-  std::vector<std::vector<std::string>> lines_;  // the header, then rows; an empty one divides
+  std::vector<std::string> json_keys_;
+  std::vector<std::vector<std::string>> lines_;  // the header, then the rows
 };
+
+using Record = std::vector<std::pair<Column, Field>>;
+
+// A row for each item. `describe` must name the same columns for every item, and for an empty one.
+template <typename Items, typename Describe>
+void print_list(Format format, const Items& items, const Describe& describe) {
+  std::vector<Column> columns;
+  for (auto& [column, field] : describe(typename Items::value_type())) columns.push_back(column);
+  Table table(format, std::move(columns));
+  for (const auto& item : items) {
+    std::vector<Field> row;
+    for (auto& [column, field] : describe(item)) row.push_back(std::move(field));
+    table.add(row);
+  }
+  table.finish();
+}
 
 // One thing's named fields: a JSON object, a CSV table of one row, or a line for each field that
 // is not null.
-void print_record(Format format, const std::vector<std::pair<Column, Field>>& fields);
+void print_record(Format format, const Record& fields);
 
 // Text that a spreadsheet would take for a formula gets an apostrophe before it.
 std::string csv_field(const Value& value);

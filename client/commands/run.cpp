@@ -1,0 +1,295 @@
+#include <algorithm>
+#include <format>
+#include <iostream>
+#include <thread>
+
+#include "client/commands/commands.h"
+#include "client/comparison.h"
+#include "client/local/cluster.h"
+#include "client/local/interrupts.h"
+#include "client/local/machine.h"
+#include "client/output/fields.h"
+#include "client/output/terminal.h"
+#include "client/progress.h"
+#include "client/submission.h"
+#include "client/sweeps.h"
+#include "common/command.h"
+#include "common/cores.h"
+#include "common/error.h"
+#include "common/rpc/convert.h"
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr int64_t kMaxWorkers = 1024;
+constexpr auto kRegistrationPatience = 5min;
+constexpr auto kServerPatience = 2min;
+
+struct RunOptions {
+  std::string file;
+  std::optional<int64_t> workers;
+  std::optional<int64_t> threads;
+  std::string device = "auto";
+  std::vector<std::string> trainers;
+  bool yes = false;
+};
+
+// The command that --trainer gives for the sweep's own trainer.
+std::optional<TrainerCommand> offered_trainer(const RunOptions& options, const std::string& name) {
+  std::optional<TrainerCommand> found;
+  for (const std::string& option : options.trainers) {
+    TrainerCommand command = parse_trainer_command(option);
+    if (command.name == name) found = std::move(command);
+  }
+  return found;
+}
+
+Error missing_trainer(const std::string& name) {
+  return failure(std::format(
+      "no worker can take these runs, as none offers the trainer \"{}\"; add --trainer {}", name,
+      shell_word(name + "=COMMAND")));
+}
+
+void tell_of_other_sweeps(Session& session, const v1::Sweep& ours) {
+  const auto response = session.call(&Api::ListSweeps, v1::ListSweepsRequest());
+  for (const v1::Sweep& other : response.sweeps()) {
+    const int64_t left = other.queued() + other.running();
+    if (other.name() == ours.name() || other.trainer() != ours.trainer() || left == 0) continue;
+    say(std::format("{} has {} left in this folder and shares the workers; to hold it: {}",
+                    other.name(), counted(left, "run"), suggested(session, "pause", other.name())));
+  }
+}
+
+// One `geosweep run`, from the moment that its server is up.
+class LocalSweep {
+ public:
+  LocalSweep(const RunOptions& options, const ServerOptions& server, Submission& submission)
+      : options_(options),
+        submission_(submission),
+        dir_(*folder_of(server)),
+        cluster_(dir_),
+        session_(server, cluster_.address()) {}
+
+  int run(const Invocation& invocation, bool revision_is_hash) {
+    const v1::SubmitSweepResponse submitted = submit(revision_is_hash);
+    sweep_ = get_sweep(session_, submission_.name());
+    if (runs_left(sweep_) > 0) {
+      if (lacks_trainer()) throw missing_trainer(submission_.custom_trainer());
+      tell_of_other_sweeps(session_, sweep_);
+      start_workers(submitted.reused() > 0);
+      train();
+    }
+    v1::CompareArmsRequest request;
+    request.set_sweep(sweep_.name());
+    say("");
+    print_comparison(compare_arms(session_, request), invocation.format);
+    explain_bad_endings(session_, sweep_);
+    return exit_code_of(sweep_);
+  }
+
+ private:
+  bool lacks_trainer() const {
+    const std::string& name = submission_.custom_trainer();
+    return !name.empty() && !offered_trainer(options_, name);
+  }
+
+  v1::SubmitSweepResponse submit(bool revision_is_hash) {
+    // Without the command there is no revision, and all that the sweep has would be dropped.
+    if (lacks_trainer() && submission_.send(session_, {.dry_run = true}).dropped() > 0) {
+      throw missing_trainer(submission_.custom_trainer());
+    }
+    auto response = submission_.send(session_, {.drop_running = options_.yes});
+    say(submitted_text(submission_.name(), response));
+    if (!submission_.custom_trainer().empty() && !response.done_run_ids().empty()) {
+      say(revision_is_hash
+              ? "The trainer's command and the files that it names are unchanged. Modules that "
+                "it imports are not hashed: to force fresh runs, set `revision` in the sweep file."
+              : "Edits to the trainer are not noticed: to force fresh runs, change `revision` in "
+                "the sweep file.");
+    }
+    if (response.reused_failed() > 0 && !lacks_trainer()) {
+      v1::ControlSweepRequest retry;
+      retry.set_sweep(submission_.name());
+      retry.set_action(v1::SWEEP_ACTION_RETRY);
+      const int64_t retried = session_.call(&Api::ControlSweep, retry).changed();
+      say(std::format("Retrying {} that failed before.", counted(retried, "run")));
+    }
+    return response;
+  }
+
+  int64_t worker_count(int64_t threads) {
+    if (options_.workers) return *options_.workers;
+    int64_t ranks_left = 0;
+    int64_t widest = 1;
+    for (const v1::Run& run :
+         list_runs(session_, sweep_.name(), {v1::RUN_STATE_QUEUED, v1::RUN_STATE_RUNNING})) {
+      const int64_t ranks = find_int(rpc::from_proto(run.params()), "ranks").value_or(1);
+      ranks_left += ranks;
+      widest = std::max(widest, ranks);
+    }
+    return default_workers(usable_cores(), threads, ranks_left, widest);
+  }
+
+  void start_workers(bool keeps_results) {
+    std::vector<std::string> arguments;
+    for (const std::string& trainer : options_.trainers)
+      arguments.push_back("--trainer=" + trainer);
+    if (!submission_.custom_trainer().empty()) arguments.emplace_back("--no-builtin");
+    const bool on_gpu = options_.device == "cuda" || (options_.device == "auto" && has_gpu());
+    arguments.emplace_back(on_gpu ? "--device=cuda" : "--device=cpu");
+    int64_t count = 1;
+    if (on_gpu) {
+      // Several workers would each claim every card.
+      if (options_.workers) arguments.push_back(std::format("--slots={}", *options_.workers));
+      if (options_.threads) arguments.push_back(std::format("--threads={}", *options_.threads));
+      say("Starting a worker on the GPU. Logs are in " + cluster_.logs().string());
+    } else {
+      const int64_t threads = threads_for(dir_, sweep_.name(), options_.threads, keeps_results);
+      count = worker_count(threads);
+      arguments.insert(arguments.end(), {"--slots=1", std::format("--threads={}", threads)});
+      say(std::format("Starting {} with {}{}. Logs are in {}", counted(count, "worker"),
+                      counted(threads, "thread"), count > 1 ? " each" : "",
+                      cluster_.logs().string()));
+      if (!keeps_results && !options_.threads && usable_cores() / count >= 4 * threads) {
+        say(std::format("Most cores are idle; --threads {} would use them.",
+                        usable_cores() / count));
+      }
+    }
+    started_ms_ = unix_ms_now();
+    for (int64_t i = 0; i < count; ++i) unregistered_.insert(cluster_.start_worker(arguments));
+  }
+
+  void train() {
+    const auto start = Clock::now();
+    try {
+      ProgressReport report;
+      session_.set_timeout(10s);
+      while (!look(Clock::now() - start, report)) {
+        std::this_thread::sleep_for(std::clamp<Seconds>((Clock::now() - start) / 50, 20ms, 200ms));
+        throw_if_interrupted();
+        cluster_.tend();
+      }
+    } catch (const Interrupted&) {
+      say("\nStopping: the runs under way are checkpointing. Ctrl-C again does not wait for that.");
+      cluster_.stop_workers();
+      say("Stopped. Run the same command again to carry on.");
+      throw;
+    }
+    say(std::format("Finished in {}: {}", format_duration(Clock::now() - start),
+                    state_counts(sweep_)));
+    session_.set_timeout(2min);
+  }
+
+  // True when no run is left.
+  bool look(Seconds now, ProgressReport& report) {
+    try {
+      if (!unregistered_.empty()) note_registrations(now);
+      sweep_ = get_sweep(session_, sweep_.name());
+      last_answer_ = now;
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::kUnavailable || now - last_answer_ > kServerPatience) throw;
+      last_hope_ = now;
+      return false;
+    }
+    report.update(now, sweep_, !unregistered_.empty());
+    check_placeable(now);
+    return runs_left(sweep_) == 0;
+  }
+
+  void note_registrations(Seconds now) {
+    const auto response = session_.call(&Api::ListWorkers, v1::ListWorkersRequest());
+    for (const v1::Worker& worker : response.workers()) {
+      if (worker.state() != "lost" && worker.last_seen_ms() >= started_ms_) {
+        unregistered_.erase(worker.name());
+      }
+    }
+    if (!unregistered_.empty() && now > kRegistrationPatience) {
+      throw failure(std::format("worker {} has not reached the server; see its log in {}",
+                                *unregistered_.begin(), cluster_.logs().string()));
+    }
+  }
+
+  // A worker that is being restarted makes its runs look unplaceable for a moment.
+  void check_placeable(Seconds now) {
+    std::string reasons;
+    int64_t stuck = 0;
+    for (const v1::Wait& wait : sweep_.waits()) {
+      if (!wait.unplaceable()) continue;
+      stuck += wait.runs();
+      reasons += "\n  " + wait_text(wait);
+    }
+    if (!unregistered_.empty() || stuck == 0 || stuck < runs_left(sweep_)) last_hope_ = now;
+    if (now - last_hope_ > 2s) {
+      throw failure("no worker on this machine can take what is left:" + reasons);
+    }
+  }
+
+  const RunOptions& options_;
+  Submission& submission_;
+  std::filesystem::path dir_;
+  Cluster cluster_;
+  Session session_;
+  v1::Sweep sweep_;
+  std::set<std::string> unregistered_;
+  int64_t started_ms_ = 0;
+  Seconds last_answer_{};
+  Seconds last_hope_{};
+};
+
+int run_sweep(const RunOptions& options, const Invocation& invocation) {
+  ServerOptions server = invocation.server;
+  if (!server.address.empty() || !server.token_file.empty()) {
+    throw bad_input("`geosweep run` starts its own server; use `geosweep submit` for another");
+  }
+  if (server.dir.empty() && !folder_of(server)) {
+    server.dir = ".geosweep";
+    say("GEOSWEEP_SERVER does not apply to `geosweep run`, which works in .geosweep");
+  }
+  if (options.workers > kMaxWorkers) {
+    throw bad_input(std::format("--workers: at most {} fit on one machine", kMaxWorkers));
+  }
+  Submission submission(options.file);
+  const auto trainer = offered_trainer(options, submission.custom_trainer());
+  if (submission.custom_trainer().empty() && !options.trainers.empty()) {
+    warn("the sweep file has no `trainer:`, so its runs use the built-in one, not --trainer");
+  }
+  const bool revision_is_hash = trainer && submission.default_revision(fingerprint(*trainer));
+  const CatchInterrupts interrupts;
+  submission.import_datasets(server);
+  return LocalSweep(options, server, submission).run(invocation, revision_is_hash);
+}
+
+}  // namespace
+
+Command run_command() {
+  auto options = std::make_shared<RunOptions>();
+  return {
+      .name = "run",
+      .summary = "Train a sweep on this machine and print its table",
+      .details =
+          "It starts a server and workers, and stops them when the sweep has ended. Runs that the "
+          "folder already holds are reused. After Ctrl-C, the same command carries on from the "
+          "checkpoints.",
+      .examples = {"geosweep run norms.yaml", "geosweep run norms.yaml --workers 2 --threads 4",
+                   "geosweep run mine.yaml --trainer 'mine=python train.py'"},
+      .options =
+          {{"FILE", "", "The sweep file", &options->file, true},
+           {"--workers", "N", "Runs at a time (default: as many as the cores or GPUs allow)",
+            &options->workers},
+           {"--threads", "N", "Threads for each run (default: as before, or else 1)",
+            &options->threads},
+           {"--device", "KIND", "Where to train", &options->device, false, {"auto", "cpu", "cuda"}},
+           {"--trainer", "NAME=COMMAND", "The program behind a sweep's `trainer: NAME`",
+            &options->trainers},
+           {"-y,--yes", "", "Drop runs that are under way if the file no longer has them",
+            &options->yes}},
+      .formats = comparison_formats(),
+      .reaches = Reaches::kFolder,
+      .run = [options](const Invocation& invocation) { return run_sweep(*options, invocation); }};
+}
+
+}  // namespace geosweep

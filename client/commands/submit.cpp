@@ -1,0 +1,182 @@
+// submit, wait and status: a sweep as a whole.
+#include <format>
+#include <iostream>
+
+#include "client/commands/commands.h"
+#include "client/follow.h"
+#include "client/output/fields.h"
+#include "client/output/terminal.h"
+#include "client/submission.h"
+#include "client/sweeps.h"
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+struct SubmitOptions {
+  std::string file;
+  bool wait = false;
+  bool dry_run = false;
+  bool yes = false;
+  Patience patience;
+};
+
+Record sweep_fields(const v1::Sweep& sweep) {
+  std::vector<Params> waits;
+  for (const v1::Wait& wait : sweep.waits()) {
+    waits.push_back(
+        {{"reason", wait.reason()}, {"runs", wait.runs()}, {"unplaceable", wait.unplaceable()}});
+  }
+  return {{{"name"}, sweep.name()},
+          {{"progress"}, {sweep.progress(), percent(sweep.progress())}},
+          {{"runs"}, sweep.runs()},
+          {{"states", In::kText}, state_counts(sweep)},
+          {{"queued", In::kData}, sweep.queued()},
+          {{"running", In::kData}, sweep.running()},
+          {{"paused", In::kData}, sweep.paused()},
+          {{"succeeded", In::kData}, sweep.succeeded()},
+          {{"diverged", In::kData}, sweep.diverged()},
+          {{"failed", In::kData}, sweep.failed()},
+          {{"cancelled", In::kData}, sweep.cancelled()},
+          {{"trainer"}, sweep.trainer()},
+          {{"priority"}, int64_t{sweep.priority()}},
+          {{"submitted"}, time_field(sweep.submitted_ms())},
+          {{"axes", In::kData}, list_field(strings(sweep.axes()))},
+          {{"waits", In::kData}, records_field(waits)}};
+}
+
+void print_waits(const Session& session, const v1::Sweep& sweep, const std::string& prefix) {
+  if (!session.schedules() && runs_left(sweep) > 0) {
+    std::cout << prefix << "no server is running, so nothing trains; `geosweep run` carries on\n";
+    return;
+  }
+  for (const v1::Wait& wait : sweep.waits()) {
+    std::cout << prefix << printable(wait_text(wait)) << '\n';
+  }
+}
+
+void print_sweeps(Session& session, Format format) {
+  const auto response = session.call(&Api::ListSweeps, v1::ListSweepsRequest());
+  print_list(format, response.sweeps(), sweep_fields);
+  if (format != Format::kTable) return;
+  for (const v1::Sweep& sweep : response.sweeps()) {
+    print_waits(session, sweep, printable(sweep.name()) + ": ");
+  }
+}
+
+int status(const std::string& name, const Invocation& invocation) {
+  Session session(invocation.server);
+  if (name.empty()) {
+    print_sweeps(session, invocation.format);
+    return 0;
+  }
+  const v1::Sweep sweep = get_sweep(session, name);
+  auto fields = sweep_fields(sweep);
+  fields.push_back({{"axes", In::kText}, list_field(strings(sweep.axes()))});
+  print_record(invocation.format, fields);
+  if (invocation.format == Format::kTable) {
+    print_waits(session, sweep, "");
+    explain_bad_endings(session, sweep);
+  }
+  return 0;
+}
+
+int conclude(Session& session, const v1::Sweep& sweep) {
+  say(std::format("{}: {}", printable(sweep.name()), state_counts(sweep)));
+  explain_bad_endings(session, sweep);
+  return exit_code_of(sweep);
+}
+
+void print_submitted(const std::string& name, const v1::SubmitSweepResponse& response, bool dry_run,
+                     Format format) {
+  if (format == Format::kTable) {
+    std::cout << submitted_text(name, response) << (dry_run ? " (dry run: not submitted)" : "")
+              << '\n';
+    return;
+  }
+  print_record(format, {{{"sweep"}, name},
+                        {{"runs"}, response.runs()},
+                        {{"added"}, response.added()},
+                        {{"reused"}, response.reused()},
+                        {{"dropped"}, response.dropped()},
+                        {{"dropped_running"}, response.dropped_running()},
+                        {{"done"}, int64_t{response.done_run_ids_size()}},
+                        {{"failed"}, response.reused_failed()},
+                        {{"dry_run"}, dry_run}});
+}
+
+int submit(const SubmitOptions& options, const Invocation& invocation) {
+  options.patience.validate();
+  Submission submission(options.file);
+  Session session = import_then_connect(invocation.server,
+                                        [&] { submission.import_datasets(invocation.server); });
+  const auto response =
+      submission.send(session, {.dry_run = options.dry_run, .drop_running = options.yes});
+  print_submitted(submission.name(), response, options.dry_run, invocation.format);
+  std::cout.flush();
+  if (response.reused_failed() > 0) {
+    say(std::format("{} failed before; to try again: {}", counted(response.reused_failed(), "run"),
+                    suggested(session, "retry", submission.name())));
+  }
+  if (options.dry_run) return 0;
+  if (options.wait) {
+    return conclude(session, wait_for_sweep(session, submission.name(), options.patience));
+  }
+  if (!session.schedules() && response.done_run_ids_size() < response.runs()) {
+    say(kNothingTrains);
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command submit_command() {
+  auto options = std::make_shared<SubmitOptions>();
+  return {
+      .name = "submit",
+      .summary = "Queue a sweep on a server",
+      .details =
+          "Submitting a name again replaces that sweep. Runs that the server has are "
+          "reused, and those that the file no longer has are dropped but keep their results.",
+      .examples = {"geosweep submit norms.yaml --server 127.0.0.1:7070 --wait",
+                   "geosweep submit norms.yaml --dry-run"},
+      .options = options->patience.after(
+          {{"FILE", "", "The sweep file", &options->file, true},
+           {"--wait", "", "Stay until every run has ended, as `wait` does", &options->wait},
+           {"--dry-run", "", "Count what would be added, reused and dropped", &options->dry_run},
+           {"-y,--yes", "", "Drop runs even if they are under way", &options->yes}}),
+      .formats = data_formats(),
+      .run = [options](const Invocation& invocation) { return submit(*options, invocation); }};
+}
+
+Command status_command() {
+  auto name = std::make_shared<std::string>();
+  return {.name = "status",
+          .summary = "Show how far the sweeps are, and why runs wait",
+          .examples = {"geosweep status", "geosweep status norms -o json"},
+          .options = {{"SWEEP", "", "One sweep's name (default: list them all)", name.get()}},
+          .formats = data_formats(),
+          .run = [name](const Invocation& invocation) { return status(*name, invocation); }};
+}
+
+Command wait_command() {
+  auto name = std::make_shared<std::string>();
+  auto patience = std::make_shared<Patience>();
+  return {.name = "wait",
+          .summary = "Wait until every run of a sweep has ended",
+          .details =
+              "It exits 1 if runs failed or were cancelled, and 3 if no server is there to "
+              "finish them. With -o json or csv it then prints what `status` would.",
+          .examples = {"geosweep wait norms --timeout 2h && geosweep compare norms"},
+          .options = patience->after({sweep_argument(name.get())}),
+          .formats = data_formats(),
+          .run = [name, patience](const Invocation& invocation) {
+            patience->validate();
+            Session session(invocation.server);
+            const v1::Sweep sweep = wait_for_sweep(session, *name, *patience);
+            if (is_data(invocation.format)) print_record(invocation.format, sweep_fields(sweep));
+            return conclude(session, sweep);
+          }};
+}
+
+}  // namespace geosweep

@@ -1,0 +1,100 @@
+// workers and drain.
+#include <format>
+#include <iostream>
+
+#include "client/commands/commands.h"
+#include "client/output/fields.h"
+#include "client/output/terminal.h"
+#include "client/session.h"
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+// "2 x cpu (4 threads)", "8 x NVIDIA H100 (79.6 GiB)"
+std::string devices_text(const v1::Worker& worker) {
+  std::map<std::string, int> counts;
+  for (const v1::Slot& slot : worker.slots()) {
+    ++counts[slot.device() == "cpu"
+                 ? std::format("cpu ({})", counted(slot.threads(), "thread"))
+                 : std::format("{} ({})", slot.model(), format_bytes(slot.memory_bytes()))];
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [kind, count] : counts) parts.push_back(std::format("{} x {}", count, kind));
+  return join(parts, ", ");
+}
+
+Record worker_fields(const v1::Worker& worker) {
+  std::vector<Params> devices;
+  for (const v1::Slot& slot : worker.slots()) {
+    devices.push_back({{"device", slot.device()},
+                       {"model", slot.model()},
+                       {"memory_bytes", static_cast<int64_t>(slot.memory_bytes())},
+                       {"threads", int64_t{slot.threads()}}});
+  }
+  std::vector<std::string> trainers;
+  for (const v1::Trainer& trainer : worker.trainers()) trainers.push_back(trainer.name());
+  return {{{"name"}, worker.name()},
+          {{"state"}, worker.state()},
+          {{"running"}, int64_t{worker.run_ids_size()}},
+          {{"slots"}, int64_t{worker.slots_size()}},
+          {{"devices"}, {records_field(devices).value, devices_text(worker)}},
+          {{"trainers"}, list_field(trainers)},
+          {{"quarantined"}, list_field(strings(worker.quarantined()))},
+          {{"last_seen"}, time_field(worker.last_seen_ms())},
+          {{"run_ids", In::kData}, list_field(strings(worker.run_ids()))}};
+}
+
+int print_workers(const Invocation& invocation) {
+  Session session(invocation.server);
+  const auto response = session.call(&Api::ListWorkers, v1::ListWorkersRequest());
+  print_list(invocation.format, response.workers(), worker_fields);
+  if (!session.schedules()) say("No server is running on this folder, so no worker is connected.");
+  return 0;
+}
+
+int drain(const std::string& worker, bool undo, const Invocation& invocation) {
+  Session session(invocation.server);
+  v1::DrainWorkerRequest request;
+  request.set_worker(valid_utf8(worker));
+  request.set_undo(undo);
+  const int64_t running = session.call(&Api::DrainWorker, request).running();
+  if (is_data(invocation.format)) {
+    print_record(invocation.format,
+                 {{{"worker"}, worker}, {{"draining"}, !undo}, {{"running"}, running}});
+  } else if (undo) {
+    std::cout << printable(worker) << " takes work again\n";
+  } else {
+    std::cout << std::format("{} takes no more work; {} will checkpoint and go back to the queue\n",
+                             printable(worker), counted(running, "run"));
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command workers_command() {
+  return {.name = "workers",
+          .summary = "List the workers, their devices and their trainers",
+          .examples = {"geosweep workers --server 127.0.0.1:7070"},
+          .formats = data_formats(),
+          .run = print_workers};
+}
+
+Command drain_command() {
+  auto worker = std::make_shared<std::string>();
+  auto undo = std::make_shared<bool>(false);
+  return {.name = "drain",
+          .summary = "Move a worker's runs elsewhere and give it no more",
+          .details =
+              "Its runs checkpoint first and lose no retry. Once `geosweep workers` shows it "
+              "as drained, its machine can be switched off.",
+          .examples = {"geosweep drain node7", "geosweep drain node7 --undo"},
+          .options = {{"WORKER", "", "The worker's name", worker.get(), true},
+                      {"--undo", "", "Let it take work again", undo.get()}},
+          .formats = data_formats(),
+          .run = [worker, undo](const Invocation& in) { return drain(*worker, *undo, in); }};
+}
+
+}  // namespace geosweep

@@ -1,0 +1,68 @@
+#include "client/local/machine.h"
+
+#include <algorithm>
+#include <format>
+
+#include "client/local/child.h"
+#include "client/output/terminal.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "common/value.h"
+
+namespace geosweep {
+namespace {
+
+constexpr int64_t kSettingsVersion = 1;
+
+Params read_settings(const std::filesystem::path& path) {
+  if (!std::filesystem::exists(path)) return {};
+  try {
+    Params settings = params_from_json(read_file(path));
+    if (find_int(settings, "version") == kSettingsVersion) return settings;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): reported below
+  }
+  warn(std::format("cannot read {}; the thread counts of earlier runs are forgotten",
+                   path.string()));
+  return {};
+}
+
+}  // namespace
+
+bool has_gpu() {
+  // The trainer has the last word, but takes long to load. /dev/dxg is the driver under WSL.
+  if (!std::filesystem::exists("/dev/nvidiactl") && !std::filesystem::exists("/dev/dxg")) {
+    return false;
+  }
+  try {
+    const Capture output;
+    Child trainer("geosweep-train", {"--describe"}, {.out = output.descriptor()});
+    return trainer.wait_for(std::chrono::minutes(2)) &&
+           output.text().find("\"cuda:") != std::string::npos;
+  } catch (const Error&) {
+    return false;  // a build without the trainer
+  }
+}
+
+int64_t default_workers(int64_t cores, int64_t threads, int64_t ranks_left, int64_t widest_run) {
+  return std::max({std::min(cores / threads, ranks_left), widest_run, int64_t{1}});
+}
+
+int64_t threads_for(const std::filesystem::path& dir, const std::string& sweep,
+                    std::optional<int64_t> chosen, bool keeps_results) {
+  const std::filesystem::path path = dir / "run.json";
+  const std::string key = "threads:" + sweep;
+  Params settings = read_settings(path);
+  const std::optional<int64_t> earlier = find_int(settings, key);
+  const int64_t threads = std::max<int64_t>(1, chosen.value_or(earlier.value_or(1)));
+  if (earlier == threads) return threads;
+  if (earlier && keeps_results) {
+    warn(std::format("{} has so far run with {} a slot; losses differ in their last digits with {}",
+                     sweep, counted(*earlier, "thread"), threads));
+  }
+  settings["version"] = kSettingsVersion;
+  settings[key] = threads;
+  write_file(path, to_json(settings) + "\n");
+  return threads;
+}
+
+}  // namespace geosweep

@@ -1,0 +1,23 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <ios>
+
+#include "client/commands/commands.h"
+
+int main(int argc, char** argv) {
+  using namespace geosweep;
+  // Were a standard stream closed, the next file to be opened would take its place.
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+  std::ios::sync_with_stdio(false);
+  return run_command_line(
+      {{"Start",
+        {run_command(), plan_command(), submit_command(), dataset_command(), params_command()}},
+       {"Follow",
+        {status_command(), wait_command(), runs_command(), show_command(), logs_command()}},
+       {"Get the answer", {compare_command(), spikes_command(), curve_command(), query_command()}},
+       {"Operate", {workers_command()}}},
+      argc, argv);
+}
