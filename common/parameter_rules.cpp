@@ -40,13 +40,6 @@ std::string alternatives(std::vector<std::string> words) {
   return words.empty() ? last : join(words, ", ") + " or " + last;
 }
 
-std::vector<std::string> choice_names(const Parameter& parameter) {
-  std::vector<std::string> names;
-  names.reserve(parameter.choices.size());
-  for (const Choice& choice : parameter.choices) names.push_back(choice.name);
-  return names;
-}
-
 // "pi", "pi/4", "3pi/8" or "3 * π / 8".
 std::optional<double> parse_angle(std::string_view spelling) {
   const std::string text = folded(spelling, " *");
@@ -181,6 +174,13 @@ Value checked_value(const Parameter& parameter, const Value& value) {
                                     : to_text(value);
   throw bad_input(parameter.name + " must be " + accepted_text(parameter) + ", but is " + got +
                   way_out(parameter, value));
+}
+
+std::vector<std::string> choice_names(const Parameter& parameter) {
+  std::vector<std::string> names;
+  names.reserve(parameter.choices.size());
+  for (const Choice& choice : parameter.choices) names.push_back(choice.name);
+  return names;
 }
 
 std::string value_text(const Parameter& parameter, const Value& value) {

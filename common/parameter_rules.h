@@ -90,6 +90,8 @@ size_t row_of(std::string_view name);
 // The one spelling of a value, in the row's type; `default` stays. Throws bad_input.
 Value checked_value(const Parameter& parameter, const Value& value);
 
+std::vector<std::string> choice_names(const Parameter& parameter);
+
 // For people: as to_text, but an angle is "pi/4" where it can be.
 std::string value_text(const Parameter& parameter, const Value& value);
 std::string default_text(const Parameter& parameter);

@@ -184,7 +184,8 @@ class Expansion {
       plan_.runs.push_back(
           {.batches_key = identity.batches_key, .recipe_key = identity.recipe_key});
       const auto* seed = seed_dimension_ ? combination.picks[*seed_dimension_] : nullptr;
-      seed_order_.push_back(seed != nullptr ? seed->value : 0);
+      const size_t key = seed != nullptr ? seed->value : SIZE_MAX;
+      seed_order_.push_back(seed_turns_.emplace(key, seed_turns_.size()).first->second);
     }
     Params position;
     std::vector<size_t> coordinates;
@@ -257,8 +258,9 @@ class Expansion {
   Plan plan_;
   std::unordered_map<RunId, size_t> run_numbers_;
   std::set<std::vector<size_t>> visited_;
-  std::vector<size_t> seed_order_;  // by run: its seed's place in the file
-  std::vector<bool> applied_;       // by dimension
+  std::map<size_t, size_t> seed_turns_;  // seeds take turns in the order in which they appear
+  std::vector<size_t> seed_order_;       // by run: its seed's turn
+  std::vector<bool> applied_;            // by dimension
 };
 
 }  // namespace

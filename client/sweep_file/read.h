@@ -15,9 +15,11 @@ namespace geosweep {
 SweepSpec read_sweep_file(const std::filesystem::path& path);
 SweepSpec parse_sweep_file(std::string_view bytes, const std::filesystem::path& path);
 
-// The `dataset` values that are paths rather than registered names, each resolved against the sweep
-// file's folder. Throws bad_input, with the line, for a path that leads nowhere.
-std::map<std::string, std::filesystem::path> dataset_paths(const SweepSpec& spec,
-                                                           const std::filesystem::path& sweep_file);
+// The `dataset` values that are paths, each resolved against the sweep file's folder. A bare word
+// is a path only if it is not in `registered` and something of that name lies there. Throws
+// bad_input, with the line, for what can only be a path and leads nowhere.
+std::map<std::string, std::filesystem::path> dataset_paths(
+    const SweepSpec& spec, const std::filesystem::path& sweep_file,
+    const std::map<std::string, Dataset>& registered = {});
 
 }  // namespace geosweep

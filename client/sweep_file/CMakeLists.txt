@@ -1,0 +1,4 @@
+find_package(yaml-cpp CONFIG REQUIRED)
+
+geosweep_sources(sources .)
+geosweep_library(geosweep_sweep_file SOURCES ${sources} LINK geosweep_common yaml-cpp::yaml-cpp)

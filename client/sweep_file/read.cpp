@@ -1,0 +1,309 @@
+#include "client/sweep_file/read.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <cstring>
+#include <format>
+#include <fstream>
+#include <limits>
+
+#include "client/sweep_file/document.h"
+#include "common/error.h"
+#include "common/parameter_rules.h"
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+using Kind = Node::Kind;
+using Member = Node::Member;
+
+constexpr int64_t kFormatVersion = 1;
+
+bool is_digits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == text.npos;
+}
+
+// What to do with a key of a W&B sweep that has no meaning here.
+std::string advice_for_key(const std::string& key) {
+  if (key == "program" || key == "command") {
+    return "; a sweep never carries a command: write trainer: NAME, and start the workers with "
+           "--trainer NAME=COMMAND";
+  }
+  if (key == "metric") return "; remove it, and choose the metric with geosweep compare --metric";
+  if (find_row(key)) return "; indent it under parameters";
+  const std::vector<std::string> keys = {"name",    "parameters",   "exclude",
+                                         "include", "compare",      "priority",
+                                         "trainer", "same_batches", "description"};
+  const std::string advice = suggestion(key, keys);
+  return advice.empty() ? "; a sweep file has " + join(keys, ", ") : advice;
+}
+
+class SpecReader {
+ public:
+  explicit SpecReader(SweepSpec& spec) : spec_(spec) {}
+
+  void read(const Node* root) {
+    if (root == nullptr || root->kind != Kind::kMap) {
+      throw error(root == nullptr ? 1 : root->line,
+                  std::format("this file {}; write parameters: and, indented below it, lines such "
+                              "as norm: [pre, geonorm]",
+                              root == nullptr ? "is empty" : "is not a map of settings"));
+    }
+    // How a value is read depends on the trainer, wherever in the file that is named.
+    for (const Member& member : root->members) {
+      if (member.key == "trainer") spec_.trainer = name_in(member, "trainer");
+    }
+    if (spec_.trainer == kBuiltinTrainer) spec_.trainer.clear();
+    for (const Member& member : root->members) read_key(member);
+    if (root->find("parameters") == nullptr) {
+      throw error(root->line, "parameters is missing; add it, with the dataset and the axes");
+    }
+  }
+
+ private:
+  Error error(int line, const std::string& message) const {
+    return bad_input(located(spec_.source, line, message));
+  }
+
+  void warn(int line, const std::string& message) {
+    std::string warning = located(spec_.source, line, message);
+    if (spec_.warnings.size() < kMaxWarnings) spec_.warnings.push_back(std::move(warning));
+  }
+
+  void read_key(const Member& member) {
+    const std::string& key = member.key;
+    const Node& node = *member.value;
+    if (key == "name") {
+      spec_.name = name_in(member, "sweep");
+    } else if (key == "parameters") {
+      spec_.parameters = settings_in(node, member.line, "parameters");
+    } else if (key == "exclude" || key == "include") {
+      (key == "exclude" ? spec_.exclude : spec_.include) = entries_in(member);
+    } else if (key == "compare") {
+      read_compare(member);
+    } else if (key == "priority") {
+      spec_.priority = priority_in(member);
+    } else if (key == "same_batches") {
+      const Parameter flag{.name = key, .type = Parameter::Type::kBoolean};
+      const Value value =
+          at_line(spec_, member.line, [&] { return checked_value(flag, node.value); });
+      spec_.same_batches = value == Value(true);
+    } else if (key == "method") {
+      if (node.text == "grid") return;
+      throw error(member.line,
+                  "every sweep is a full grid, so that its arms can be compared; "
+                  "remove method, and list each parameter's values");
+    } else if (key == "version") {
+      if (node.value == Value(kFormatVersion)) return;
+      throw error(member.line, std::format("this geosweep reads version {} of the sweep file; "
+                                           "upgrade it, or use revision to force fresh runs",
+                                           kFormatVersion));
+    } else if (key != "trainer" && key != "description" && !key.starts_with("x-")) {
+      throw error(member.line, "unknown key " + in_quotes(key) + advice_for_key(key));
+    }
+  }
+
+  std::string name_in(const Member& member, const std::string& kind) const {
+    if (member.value->kind != Kind::kScalar) {
+      throw error(member.line, member.key + " must be one name, not a list or a map");
+    }
+    at_line(spec_, member.line, [&] { check_name(kind, member.value->text); });
+    return member.value->text;
+  }
+
+  int priority_in(const Member& member) const {
+    const auto number = as_number(parse_scalar(member.value->text));
+    if (!number || *number != std::floor(*number) ||
+        std::abs(*number) > std::numeric_limits<int>::max()) {
+      throw error(member.line, "priority must be a whole number, such as 0, 10 or -1");
+    }
+    return static_cast<int>(*number);
+  }
+
+  void read_compare(const Member& compare) {
+    const auto malformed = [&](int line) {
+      return error(line, "write it as compare: {by: [norm, decay], baseline: {norm: pre}}");
+    };
+    spec_.compare_line = compare.line;
+    if (compare.value->kind != Kind::kMap && !compare.value->is_null())
+      throw malformed(compare.line);
+    for (const auto& [key, line, node] : compare.value->members) {
+      if (key == "by") {
+        for (const auto& name : node->kind == Kind::kList ? node->items : std::vector{node}) {
+          if (name->text.empty()) throw malformed(line);
+          spec_.compare_by.push_back(name->text);
+        }
+      } else if (key == "baseline") {
+        if (node->kind != Kind::kMap) throw malformed(line);
+        for (const Member& member : node->members) {
+          spec_.compare_baseline[member.key] = value_of(member.key, *member.value);
+        }
+      } else {
+        const std::string advice = suggestion(key, {"by", "baseline"});
+        throw error(line, "unknown key " + in_quotes(key) + " in compare" +
+                              (advice.empty() ? "; it has by and baseline" : advice));
+      }
+    }
+  }
+
+  std::vector<std::vector<Setting>> entries_in(const Member& member) {
+    std::vector<std::vector<Setting>> entries;
+    if (member.value->is_null()) return entries;
+    const bool is_list = member.value->kind == Kind::kList;
+    for (const auto& entry : is_list ? member.value->items : std::vector{member.value}) {
+      entries.push_back(settings_in(*entry, entry->line, "an entry of " + member.key));
+    }
+    return entries;
+  }
+
+  std::vector<Setting> settings_in(const Node& map, int line, const std::string& what) {
+    if (map.kind != Kind::kMap || map.members.empty()) {
+      throw error(line, what +
+                            " must map names to values, as in {norm: post, seq_len: 1024}, with "
+                            "a space after each colon");
+    }
+    std::vector<Setting> settings;
+    settings.reserve(map.members.size());
+    for (const Member& member : map.members) {
+      if (member.value->is_null() && member.key.find_first_of(":=") != member.key.npos) {
+        throw error(member.line,
+                    in_quotes(member.key) +
+                        " has no value; write name: value, with a space after the colon");
+      }
+      Setting& setting = settings.emplace_back(Setting{.name = member.key, .line = member.line});
+      for (const Node* node : value_nodes(member)) {
+        setting.values.push_back(value_of(member.key, *node));
+        setting.value_lines.push_back(node->line);
+      }
+    }
+    return settings;
+  }
+
+  // A scalar, a list, or one of W&B's {value: x} and {values: [...]}.
+  std::vector<const Node*> value_nodes(const Member& member) {
+    const Node* node = member.value.get();
+    if (node->kind == Kind::kMap) {
+      if (node->members.size() == 1 && node->find("value") != nullptr) return {node->find("value")};
+      if (node->members.size() == 1 && node->find("values") != nullptr) {
+        node = node->find("values");
+      } else {
+        check_plain_map(member);
+      }
+    }
+    if (node->kind != Kind::kList) return {node};
+    std::vector<const Node*> nodes;
+    for (const auto& item : node->items) {
+      if (!nodes.empty()) check_thousands(*nodes.back(), *item);
+      nodes.push_back(item.get());
+    }
+    return nodes;
+  }
+
+  // A custom trainer may take a map, but not one that was meant as a W&B search.
+  void check_plain_map(const Member& member) const {
+    const auto has = [&](const char* key) { return member.value->find(key) != nullptr; };
+    const bool is_search = has("distribution") || (has("min") && has("max"));
+    const bool is_custom = !spec_.trainer.empty();
+    if (is_custom && !is_search && !has("values") && !has("parameters")) return;
+    throw error(member.line,
+                std::format("{} {}; list its values, as [a, b] or {{values: [a, b]}}{}",
+                            in_quotes(member.key),
+                            is_search ? "is a range, but every sweep is a grid" : "is a map",
+                            is_custom ? ", or pass the map itself as {value: {...}}" : ""));
+  }
+
+  void check_thousands(const Node& left, const Node& right) {
+    const bool touch =
+        left.line == right.line && right.column == left.column + std::ssize(left.text) + 1;
+    if (touch && is_digits(left.text) && is_digits(right.text) && right.text.size() == 3 &&
+        right.text[0] == '0' && left.text[0] != '0') {
+      warn(left.line, std::format("{0},{1} is two values; for one number write {0}{1}", left.text,
+                                  right.text));
+    }
+  }
+
+  // `revision: 1.10` and `dataset: 007` are text, and keep their spelling.
+  bool is_text(const std::string& name) const {
+    if (!spec_.trainer.empty()) return name == "revision";
+    const auto row = find_row(name);
+    return row && parameter_table()[*row].type == Parameter::Type::kText;
+  }
+
+  Value value_of(const std::string& name, const Node& node) {
+    if (node.kind != Kind::kScalar) return JsonText{json_of(node)};
+    if (is_text(name) && (!node.is_null() || name == "revision")) return node.text;
+    check_word(node);
+    return node.value;
+  }
+
+  // YAML 1.1, which PyYAML follows, reads these as booleans, and "no" is true in Python.
+  void check_word(const Node& node) {
+    if (spec_.trainer.empty() || !node.is_plain) return;
+    const std::string word = ascii_lower(node.text);
+    if (word == "yes" || word == "no" || word == "on" || word == "off") {
+      warn(node.line, node.text +
+                          " reaches the trainer as text; write true or false for a "
+                          "boolean, or put it in quotes");
+    }
+  }
+
+  std::string json_of(const Node& node) {
+    if (node.kind == Kind::kMap) {
+      Params members;
+      for (const Member& member : node.members) {
+        members[member.key] = JsonText{json_of(*member.value)};
+      }
+      return to_json(members);
+    }
+    if (node.kind == Kind::kList) {
+      std::vector<std::string> items;
+      items.reserve(node.items.size());
+      for (const auto& item : node.items) items.push_back(json_of(*item));
+      return std::format("[{}]", join(items, ","));
+    }
+    if (const auto number = as_number(node.value); number && !std::isfinite(*number)) {
+      throw error(node.line, node.text + " is not a finite number; to pass it as text, quote it");
+    }
+    check_word(node);
+    return to_json(node.value);
+  }
+
+  static constexpr size_t kMaxWarnings = 20;
+
+  SweepSpec& spec_;
+};
+
+}  // namespace
+
+SweepSpec parse_sweep_file(std::string_view bytes, const std::filesystem::path& path) {
+  SweepSpec spec{.name = path.stem().string(), .source = path.string()};
+  const auto check_size = [&](size_t size) {
+    if (size <= kMaxSweepFileBytes) return;
+    throw bad_input(located(spec.source, 0,
+                            std::format("a sweep file has at most {}; use axes in place of long "
+                                        "lists of runs",
+                                        format_bytes(kMaxSweepFileBytes))));
+  };
+  check_size(bytes.size());
+  const std::string text = decode_text(bytes, spec.source);
+  spec.text = valid_utf8(text);
+  check_size(spec.text.size());
+  SpecReader(spec).read(parse_document(text, spec.source).get());
+  return spec;
+}
+
+SweepSpec read_sweep_file(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes(kMaxSweepFileBytes + 1, '\0');
+  if (file) file.read(bytes.data(), std::ssize(bytes));
+  if (!file.is_open() || file.bad()) {
+    throw bad_input(located(path.string(), 0,
+                            std::string("cannot read this sweep file: ") + std::strerror(errno)));
+  }
+  bytes.resize(file.gcount());
+  return parse_sweep_file(bytes, path);
+}
+
+}  // namespace geosweep
