@@ -8,12 +8,12 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <functional>
 #include <set>
 #include <vector>
 
+#include "tests/bench/timing.h"
 #include "worker/trainer/kernels/geonorm.h"
 #include "worker/trainer/process.h"
 
@@ -32,15 +32,8 @@ struct Contender {
 };
 
 double time_once(const Contender& contender, const at::Tensor& dy) {
-  const auto start = std::chrono::steady_clock::now();
-  torch::autograd::grad({contender.forward()}, contender.inputs, {dy});
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-double quartile(std::vector<double> values, size_t which) {
-  std::ranges::sort(values);
-  return values[(values.size() - 1) * which / 4];
+  return milliseconds_of(
+      [&] { torch::autograd::grad({contender.forward()}, contender.inputs, {dy}); });
 }
 
 // Prints a table, and returns the fused operator's median ratio to the baseline.

@@ -26,13 +26,14 @@ else()
   message(STATUS "Highway was not found, so the kernels use plain loops")
   add_library(geosweep_kernels ALIAS geosweep_kernels_plain)
 endif()
-geosweep_library(geosweep_trainer_core SOURCES output.cpp process.cpp schedule.cpp
+geosweep_library(geosweep_trainer_core SOURCES checkpoint.cpp output.cpp process.cpp schedule.cpp
                  LINK geosweep_common)
 
 # With LibTorch. at::parallel_for is a template, and runs on one thread without OpenMP.
 geosweep_sources(model_sources model)
 geosweep_library(geosweep_trainer
-  SOURCES ${model_sources} kernels/geonorm.cpp device.cpp loop.cpp optimizer.cpp trainer.cpp
+  SOURCES ${model_sources} kernels/geonorm.cpp device.cpp loop.cpp optimizer.cpp state.cpp
+          trainer.cpp
   LINK geosweep_trainer_core geosweep_kernels OpenMP::OpenMP_CXX torch_library)
 target_precompile_headers(geosweep_trainer PRIVATE
   <chrono> <filesystem> <ATen/Parallel.h> <ATen/TensorOperators.h> <ATen/core/Tensor.h>

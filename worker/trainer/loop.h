@@ -5,8 +5,8 @@
 namespace geosweep {
 
 // Trains the job's run, printing as it goes, and returns the exit code. A loss that is not finite
-// is printed and ends the run with 0: it is a result. Throws std::bad_alloc when any device runs
-// out of memory.
+// is printed and ends the run with 0: it is a result. Throws BadCheckpoint, and std::bad_alloc when
+// any device runs out of memory.
 int train(const Job& job);
 
 }  // namespace geosweep

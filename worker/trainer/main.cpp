@@ -13,6 +13,7 @@
 #include "common/value.h"
 #include "common/version.h"
 #include "worker/trainer/accelerators.h"
+#include "worker/trainer/checkpoint.h"
 #include "worker/trainer/loop.h"
 #include "worker/trainer/process.h"
 
@@ -56,6 +57,8 @@ int run(std::string_view argument) {
     std::cerr << kUsage;
     return 2;
   } else {
+    std::cerr.tie(nullptr);  // or logging would flush stdout from another thread
+    catch_termination();
     tune_process();
     return train(parse_job(read_file(argument)));
   }
@@ -74,6 +77,8 @@ int main(int argc, char** argv) {
   using namespace geosweep;
   try {
     return run(argc == 2 ? argv[1] : "");
+  } catch (const BadCheckpoint& error) {
+    return report(error.what(), kExitBadCheckpoint);
   } catch (const Error& error) {
     return report(error.what(), error.exit_code());
   } catch (const std::bad_alloc&) {

@@ -7,6 +7,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros_like.h>
 
+#include <cmath>
 #include <optional>
 
 #include "common/error.h"
@@ -29,8 +30,8 @@ Optimizer::Optimizer(const Config& config, const NamedTensors& weights)
   for (const auto& [name, weight] : weights) {
     Group& group = weight.dim() > 1 ? matrices_ : gains_;
     group.weights.push_back(weight);
-    group.means.push_back(at::zeros_like(weight));
-    group.squares.push_back(at::zeros_like(weight));
+    group.means.push_back(state_["optimizer.exp_avg." + name] = at::zeros_like(weight));
+    group.squares.push_back(state_["optimizer.exp_avg_sq." + name] = at::zeros_like(weight));
   }
 }
 
@@ -46,7 +47,8 @@ at::Tensor Optimizer::step(int64_t step, double lr) {
     if (!weight.grad().defined()) throw failure("the model never uses its weight \"" + name + "\"");
     squared_norms.push_back(squared_norm(weight.grad()));
   }
-  at::Tensor norm = at::stack(squared_norms).sum().sqrt();
+  squared_norms_ = at::stack(squared_norms);
+  at::Tensor norm = squared_norms_.sum().sqrt();
 
   // The fused step divides each gradient by this as it goes, which saves clipping a pass.
   std::optional<at::Tensor> divisor;
@@ -65,6 +67,17 @@ at::Tensor Optimizer::step(int64_t step, double lr) {
                       divisor);
   }
   return norm;
+}
+
+double Optimizer::grad_norm(const std::string& prefix) const {
+  const at::Tensor on_host = squared_norms_.cpu();
+  const double* squared = on_host.const_data_ptr<double>();
+  double total = 0;
+  for (const auto& [name, weight] : weights_) {
+    if (name.starts_with(prefix)) total += *squared;
+    ++squared;
+  }
+  return std::sqrt(total);
 }
 
 }  // namespace geosweep

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "common/parameters.h"
@@ -21,6 +22,13 @@ class Optimizer {
   // clipping, on the device.
   at::Tensor step(int64_t step, double lr);
 
+  // The last step's gradient norm before clipping, over the weights whose names start with
+  // `prefix`.
+  double grad_norm(const std::string& prefix) const;
+
+  // The running means of each gradient and its square: all that a resumed run needs of it.
+  const NamedTensors& state() const { return state_; }
+
  private:
   struct Group {
     double weight_decay;
@@ -29,6 +37,8 @@ class Optimizer {
 
   Config config_;
   NamedTensors weights_;
+  NamedTensors state_;
+  at::Tensor squared_norms_;  // of the last gradients, in the order of weights_
   Group matrices_, gains_;
 };
 

@@ -1,7 +1,6 @@
 #include "worker/trainer/output.h"
 
 #include <cmath>
-#include <cstdio>
 
 #include "common/error.h"
 #include "common/value.h"
@@ -24,10 +23,37 @@ std::string metrics_line(int64_t step, const Metrics& metrics) {
   return line + "}\n";
 }
 
-void print(const std::string& lines) {
-  if (std::fputs(lines.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
-    throw failure("cannot write to standard output");
+std::string checkpoint_line(int64_t step, const std::filesystem::path& path) {
+  return "{\"step\": " + std::to_string(step) +
+         ", \"checkpoint\": " + to_json(Value(path.string())) + "}\n";
+}
+
+void Output::print(const std::string& lines) {
+  const std::lock_guard lock(mutex_);
+  if (held_) {
+    *held_ += lines;
+  } else {
+    write(lines);
   }
+}
+
+void Output::print_later(std::function<std::string()> produce) {
+  wait();
+  held_.emplace();
+  pending_ = std::async(std::launch::async, [this, produce = std::move(produce)]() mutable {
+    // The exchange frees what `produce` holds now, and not when the future is next replaced.
+    const std::string first = std::exchange(produce, nullptr)();
+    const std::lock_guard lock(mutex_);
+    write(first + *std::exchange(held_, std::nullopt));
+  });
+}
+
+void Output::wait() {
+  if (pending_.valid()) pending_.get();
+}
+
+void Output::write(const std::string& lines) {
+  if (!(stream_ << lines << std::flush)) throw failure("cannot write to standard output");
 }
 
 }  // namespace geosweep

@@ -37,7 +37,7 @@ Trainer::Trainer(const Job& job, const Config& config)
       micro_batch_(micro_batch_size(config, vocab_size_, activation_bytes(weights_.device()),
                                     job.out_of_memory_count)) {}
 
-StepResult Trainer::train_step(int64_t step) {
+std::optional<StepResult> Trainer::train_step(int64_t step, const std::function<bool()>& go_on) {
   const std::vector<int64_t> offsets =
       batch_offsets(train_tokens_.size(), config_.seed, step, config_.seq_len, config_.batch_size);
   const int64_t targets = config_.batch_size * config_.seq_len;
@@ -45,20 +45,36 @@ StepResult Trainer::train_step(int64_t step) {
   optimizer_.clear_gradients();
   const at::Tensor total = zero_sum(weights_.device());
   for (const Offsets part : micro_batches(offsets)) {
+    if (!go_on()) return std::nullopt;
     const at::Tensor loss = total_loss(train_tokens_, part);
     (loss / targets).backward();
     total.add_(loss.detach());
   }
   const double lr = learning_rate(config_, step);
   const at::Tensor grad_norm = optimizer_.step(step, lr);
-  return {(total / targets).item<double>(), grad_norm.item<double>(), lr};
+  return StepResult{(total / targets).item<double>(), grad_norm.item<double>(), lr};
 }
 
-double Trainer::validation_loss() const {
+Evaluation Trainer::evaluate(const std::function<void()>& on_progress) const {
   const at::NoGradGuard no_grad;
   const at::Tensor total = zero_sum(weights_.device());
-  for (const Offsets part : micro_batches(val_offsets_)) total.add_(total_loss(val_tokens_, part));
-  return (total / (std::ssize(val_offsets_) * config_.seq_len)).item<double>();
+  Probe probe(std::ssize(val_offsets_), config_.seq_len);
+  for (const Offsets part : micro_batches(val_offsets_)) {
+    total.add_(total_loss(val_tokens_, part, probe.advance(std::ssize(part)) ? &probe : nullptr));
+    on_progress();
+  }
+  Evaluation evaluation{(total / (std::ssize(val_offsets_) * config_.seq_len)).item<double>()};
+  for (int64_t k = 0; k < config_.layers; ++k) {
+    evaluation.layers.push_back(probe.means(k));
+    evaluation.layers.back()["grad_norm"] = optimizer_.grad_norm(Decoder::block_prefix(k));
+  }
+  return evaluation;
+}
+
+NamedTensors Trainer::state() const {
+  NamedTensors state = optimizer_.state();
+  state.insert(weights().begin(), weights().end());
+  return state;
 }
 
 int64_t Trainer::parameter_count() const {
@@ -76,7 +92,7 @@ std::vector<Trainer::Offsets> Trainer::micro_batches(Offsets offsets) const {
   return parts;
 }
 
-at::Tensor Trainer::total_loss(const TokenFile& tokens, Offsets offsets) const {
+at::Tensor Trainer::total_loss(const TokenFile& tokens, Offsets offsets, Probe* probe) const {
   const int64_t length = config_.seq_len + 1;
   const at::Tensor windows = at::empty({std::ssize(offsets), length}, at::kLong);
   for (size_t row = 0; row < offsets.size(); ++row) {
@@ -88,7 +104,7 @@ at::Tensor Trainer::total_loss(const TokenFile& tokens, Offsets offsets) const {
     }
   }
   const Autocast autocast(weights_.device(), config_.precision == "bf16");
-  return model_.total_loss(windows.to(weights_.device()));
+  return model_.total_loss(windows.to(weights_.device()), probe);
 }
 
 }  // namespace geosweep

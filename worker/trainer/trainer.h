@@ -4,7 +4,11 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "common/dataset.h"
@@ -22,13 +26,26 @@ struct StepResult {
   double lr = 0;
 };
 
+struct Evaluation {
+  double loss = 0;
+  std::vector<std::map<std::string, double>> layers;  // named numbers for each block
+};
+
 class Trainer {
  public:
   // The job must have a dataset.
   Trainer(const Job& job, const Config& config);
 
-  StepResult train_step(int64_t step);
-  double validation_loss() const;
+  // Asks `go_on` before each micro-batch. If that says no, nothing has changed and there is no
+  // result.
+  std::optional<StepResult> train_step(int64_t step, const std::function<bool()>& go_on);
+
+  // Follows a step, whose gradient norms it reports. Calls `on_progress` after each micro-batch.
+  Evaluation evaluate(const std::function<void()>& on_progress) const;
+
+  // The live tensors. The state is the weights and the optimizer's: all that carries over a step.
+  const NamedTensors& weights() const { return weights_.all(); }
+  NamedTensors state() const;
 
   int64_t parameter_count() const;
   int64_t micro_batch() const { return micro_batch_; }
@@ -37,7 +54,7 @@ class Trainer {
   using Offsets = std::span<const int64_t>;
 
   std::vector<Offsets> micro_batches(Offsets offsets) const;
-  at::Tensor total_loss(const TokenFile& tokens, Offsets offsets) const;
+  at::Tensor total_loss(const TokenFile& tokens, Offsets offsets, Probe* probe = nullptr) const;
 
   Config config_;
   int64_t vocab_size_;

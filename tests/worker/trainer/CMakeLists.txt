@@ -1,4 +1,5 @@
-geosweep_test(trainer_test SOURCES schedule_test.cpp LINK geosweep_trainer_core)
+geosweep_test(trainer_test SOURCES checkpoint_test.cpp output_test.cpp schedule_test.cpp
+              LINK geosweep_trainer_core)
 
 add_library(geonorm_kernel_cases OBJECT geonorm_kernel_test.cpp)
 geosweep_warnings(geonorm_kernel_cases)
@@ -9,5 +10,5 @@ geosweep_test(geonorm_kernel_test SOURCES $<TARGET_OBJECTS:geonorm_kernel_cases>
 geosweep_test(geonorm_plain_kernel_test SOURCES $<TARGET_OBJECTS:geonorm_kernel_cases>
               LINK geosweep_kernels_plain)
 
-geosweep_test(geonorm_operator_test SOURCES geonorm_operator_test.cpp LINK geosweep_trainer)
-geosweep_use_torch_header(geonorm_operator_test)
+geosweep_test(model_test SOURCES geonorm_operator_test.cpp probe_test.cpp LINK geosweep_trainer)
+geosweep_use_torch_header(model_test)

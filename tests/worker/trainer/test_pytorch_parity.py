@@ -1,9 +1,16 @@
 """The trainer against an independent PyTorch model with the same weights and batches."""
 
+import itertools
+import json
+import math
+from dataclasses import dataclass
+
 import pytest
 import reference_model
 import torch
-from trainer_runs import NORMS, SMALL, Runs
+from safetensors import safe_open
+from safetensors.torch import load_file
+from trainer_runs import NORMS, SMALL, Result, Runs
 
 ARMS = [{"norm": norm} for norm in NORMS] + [
     {"norm": "geonorm", "decay": "sqrt", "embedding_norm": False, "input_norm": True},
@@ -14,23 +21,74 @@ ARMS = [{"norm": norm} for norm in NORMS] + [
 ]
 
 
+@dataclass
+class Pair:
+    runs: Runs
+    ours: Result
+    model: reference_model.Model
+    steps: list[reference_model.Step]
+
+
 @pytest.fixture(
     scope="module", params=ARMS, ids=lambda arm: "-".join(str(value) for value in arm.values())
 )
 def pair(request, tmp_path_factory):
-    """Our run, then the reference's model and steps."""
+    """One arm, trained by both."""
     torch.set_num_threads(1)
     params = {**SMALL, "lr": 3e-3, "warmup_steps": 3, **request.param}
     runs = Runs(tmp_path_factory.mktemp("parity"))
-    ours = runs.train({**params, "micro_batch_size": 4}, threads=2)
+    ours = runs.train(
+        {**params, "micro_batch_size": 4, "checkpoint_every": 1, "keep_weights": True}, threads=2
+    )
     model = reference_model.Model(reference_model.Recipe(**params), 256)
-    steps = reference_model.train(model, runs.train_tokens)
-    return ours, model, steps, model.validation_loss(runs.val_tokens)
+    return Pair(runs, ours, model, reference_model.train(model, runs.train_tokens))
 
 
 def test_ten_successive_losses_and_the_validation_loss_agree(pair):
-    ours, _, steps, val_loss = pair
+    ours, steps = pair.ours, pair.steps
     assert ours.values("loss") == pytest.approx([step.loss for step in steps], abs=2e-5)
     assert ours.values("grad_norm") == pytest.approx([step.grad_norm for step in steps], rel=1e-4)
     assert ours.values("lr") == pytest.approx([step.lr for step in steps], rel=1e-12)
+    val_loss = pair.model.validation_loss(pair.runs.val_tokens)
     assert ours.series("val_loss")[10] == pytest.approx(val_loss, abs=2e-5)
+
+
+def test_every_gradient_agrees(pair):
+    """After one step, AdamW's mean is (1 - beta1) times the clipped gradient."""
+    recipe, first = pair.model.recipe, pair.steps[0]
+    clipping = min(1, (recipe.grad_clip or math.inf) / (first.grad_norm + 1e-6))
+    state = load_file(pair.ours.series("checkpoint")[1])
+    assert len(state) == 3 * len(first.gradients)
+    for name, expected in first.gradients.items():
+        actual = state[f"optimizer.exp_avg.{name}"] / (1 - recipe.beta1) / clipping
+        assert (actual - expected).abs().max() <= 2e-5 * expected.abs().max(), name
+
+
+def test_kept_weights_load_in_pytorch_and_give_the_validation_loss(pair):
+    path = pair.ours.series("checkpoint")[10]
+    with safe_open(path, "pt") as file:
+        assert json.loads(file.metadata()["params"])["norm"] == pair.model.recipe.norm
+    model = reference_model.Model(pair.model.recipe, 256)
+    model.load_state_dict(load_file(path), strict=True)
+    val_loss = model.validation_loss(pair.runs.val_tokens)
+    assert pair.ours.series("val_loss")[10] == pytest.approx(val_loss, abs=2e-6)
+
+
+def test_each_layers_numbers_agree(pair):
+    """The validation split is small enough for the trainer to sample all of it."""
+    model, gradients = pair.model, pair.steps[-1].gradients
+    model.validation_loss(pair.runs.val_tokens)
+    expected = {}
+    for k, (before, after) in enumerate(itertools.pairwise(model.states)):
+        own = [value.flatten() for name, value in gradients.items() if f"blocks.{k}." in name]
+        expected[f"layer/{k}/grad_norm"] = torch.cat(own).norm()
+        expected[f"layer/{k}/radius"] = after.norm(dim=-1).mean()
+        expected[f"layer/{k}/angle"] = torch.cosine_similarity(before, after, -1).acos().mean()
+        if model.recipe.norm == "geonorm":
+            clamped = torch.stack([sublayer.clamped for sublayer in model.blocks[k]])
+            expected[f"layer/{k}/clamped"] = clamped.double().mean()
+    names = {name for line in pair.ours.lines for name in line if name.startswith("layer/")}
+    assert names == expected.keys()
+    for name, value in expected.items():
+        one_token = 2e-3 if name.endswith("clamped") else 0
+        assert pair.ours.series(name)[10] == pytest.approx(value.item(), 1e-3, one_token), name

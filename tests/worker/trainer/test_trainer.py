@@ -45,6 +45,18 @@ def test_evaluations_change_no_loss_and_the_seed_changes_all(runs):
     assert set(runs.train({**SMALL, "seed": 2}).values("loss")).isdisjoint(once.values("loss"))
 
 
+def test_layers_are_sampled_alike_at_every_micro_batch_size(tmp_path):
+    runs = Runs(tmp_path, words(50_000))
+    params = {**SMALL, "norm": "geonorm", "clamp": 0.01, "batch_size": 7, "eval_every": 5}
+    small, large = (runs.train({**params, "micro_batch_size": size}) for size in (2, 7))
+    assert 0 < large.series("layer/2/clamped")[5] < 1
+    for name in ("radius", "angle", "clamped", "grad_norm"):
+        assert list(large.series(f"layer/2/{name}")) == [5, 10]
+        assert small.values(f"layer/2/{name}") == pytest.approx(
+            large.values(f"layer/2/{name}"), 1e-3
+        )
+
+
 def test_a_halved_micro_batch_changes_only_the_rounding(runs):
     whole, halved = runs.train(SMALL), runs.train(SMALL, out_of_memory_count=1)
     assert "micro-batch 6" in whole.log and "micro-batch 3" in halved.log
@@ -82,6 +94,7 @@ def test_a_loss_that_is_not_finite_is_printed_and_ends_the_run_with_exit_0(runs)
         ({}, {"device": "abacus:0"}, 'device "abacus:0"'),
         ({}, {"dataset": None}, 'no "dataset"'),
         ({}, {"ranks": 2}, "ranks: 1"),
+        ({}, {"start_step": 5}, 'no "resume_from"'),
     ],
 )
 def test_a_bad_job_exits_2_and_names_the_cause(runs, params, fields, message):

@@ -83,9 +83,9 @@ class FeedForward {
 
 }  // namespace
 
-Decoder::Decoder(const Config& config, int64_t vocab_size, Weights& weights) {
-  const std::unique_ptr<Norm> norm = make_norm(config.norm);
-  const Scales scales = norm->scales(config);
+Decoder::Decoder(const Config& config, int64_t vocab_size, Weights& weights)
+    : config_(config), norm_(make_norm(config.norm)) {
+  const Scales scales = norm_->scales(config);
 
   embedding_ = weights.matrix("embedding", vocab_size, config.width);
   std::optional<Rotary> rotary;
@@ -94,31 +94,45 @@ Decoder::Decoder(const Config& config, int64_t vocab_size, Weights& weights) {
   } else {
     rotary.emplace(config.seq_len, config.width / config.heads, weights.device());
   }
-  after_embedding_ = norm->after_embedding({config, weights, "first."});
+  after_embedding_ = norm_->after_embedding({config, weights, "first."});
 
   for (int64_t k = 0; k < config.layers; ++k) {
-    const std::string block = "blocks." + std::to_string(k);
-    const Site attention{config, weights, block + ".attention.", k};
-    const Site feed_forward{config, weights, block + ".feed_forward.", k};
-    blocks_.push_back({{Attention(attention, scales, rotary), norm->update(attention)},
-                       {FeedForward(feed_forward, scales), norm->update(feed_forward)}});
+    const Site attention{config, weights, block_prefix(k) + "attention.", k};
+    const Site feed_forward{config, weights, block_prefix(k) + "feed_forward.", k};
+    blocks_.push_back({{Attention(attention, scales, rotary), norm_->update(attention)},
+                       {FeedForward(feed_forward, scales), norm_->update(feed_forward)}});
   }
 
-  before_head_ = norm->before_head({config, weights, "final.", config.layers});
+  before_head_ = norm_->before_head({config, weights, "final.", config.layers});
   head_ = config.tie_embeddings ? embedding_ : weights.matrix("head", vocab_size, config.width);
 }
 
-Tensor Decoder::total_loss(const Tensor& windows) const {
+Tensor Decoder::total_loss(const Tensor& windows, Probe* probe) const {
   const Tensor inputs = windows.slice(1, 0, -1), targets = windows.slice(1, 1);  // (B, T)
   Tensor x = at::embedding(embedding_, inputs);                                  // (B, T, C)
   if (positions_.defined()) x = x + positions_;
   x = after_embedding_(x);
-  for (const Block& block : blocks_) {
-    x = block.attention.update(x, block.attention.f);
-    x = block.feed_forward.update(x, block.feed_forward.f);
-  }
+  for (int64_t k = 0; k < config_.layers; ++k) x = block(k, x, probe);
   const Tensor logits = at::linear(before_head_(x), head_).flatten(0, 1);  // (B·T, V)
   return at::cross_entropy_loss(logits.to(at::kFloat), targets.flatten(), {}, at::Reduction::Sum);
+}
+
+Tensor Decoder::block(int64_t k, const Tensor& x, Probe* probe) const {
+  const auto apply = [&](const Sublayer& sublayer, const Tensor& state) {
+    if (probe == nullptr) return sublayer.update(state, sublayer.f);
+    return sublayer.update(state, [&](const Tensor& input) {
+      Tensor s = sublayer.f(input);
+      for (const auto& [name, values] :
+           norm_->observe(config_, probe->sample(state), probe->sample(s))) {
+        probe->add(k, name, values);
+      }
+      return s;
+    });
+  };
+  Tensor y = apply(blocks_[k].attention, x);
+  y = apply(blocks_[k].feed_forward, y);
+  if (probe != nullptr) probe->add_motion(k, probe->sample(x), probe->sample(y));
+  return y;
 }
 
 }  // namespace geosweep

@@ -4,10 +4,13 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "common/parameters.h"
 #include "worker/trainer/model/norms.h"
+#include "worker/trainer/model/probe.h"
 #include "worker/trainer/model/weights.h"
 
 namespace geosweep {
@@ -17,8 +20,12 @@ class Decoder {
   // Adds its weights to `weights`.
   Decoder(const Config& config, int64_t vocab_size, Weights& weights);
 
-  // The cross-entropy, summed over all B·T targets of `windows`, which is (B, T + 1).
-  at::Tensor total_loss(const at::Tensor& windows) const;
+  // The cross-entropy, summed over all B·T targets of `windows`, which is (B, T + 1). A probe
+  // changes no bit of it.
+  at::Tensor total_loss(const at::Tensor& windows, Probe* probe = nullptr) const;
+
+  // What the names of block k's weights start with.
+  static std::string block_prefix(int64_t k) { return "blocks." + std::to_string(k) + "."; }
 
  private:
   struct Sublayer {
@@ -30,6 +37,10 @@ class Decoder {
     Sublayer feed_forward;
   };
 
+  at::Tensor block(int64_t k, const at::Tensor& x, Probe* probe) const;
+
+  Config config_;
+  std::unique_ptr<Norm> norm_;
   at::Tensor embedding_;  // (V, C)
   at::Tensor positions_;  // (T, C), if they are learned
   Layer after_embedding_;

@@ -70,6 +70,10 @@ class GeoNorm : public Norm {
     };
   }
 
+  NamedTensors observe(const Config& config, const Tensor& x, const Tensor& s) const override {
+    return {{"clamped", tangent_of(x, s).ratio > config.clamp}};
+  }
+
   static double decay(const Config& config, int64_t block) {
     const auto k = static_cast<double>(block), layers = static_cast<double>(config.layers);
     if (config.decay == "harmonic") return 1 / (k + 1);
@@ -98,6 +102,8 @@ Layer Norm::before_head(const Site& site) const { return site.norm_layer("norm")
 Scales Norm::scales(const Config& config) const {
   return {.output = 1 / std::sqrt(sublayer_count(config))};
 }
+
+NamedTensors Norm::observe(const Config&, const Tensor&, const Tensor&) const { return {}; }
 
 // The casts make a sublayer's bf16 output fp32 before it is normalised.
 Layer Site::norm_layer(const std::string& name) const {

@@ -47,6 +47,11 @@ class Norm {
   virtual Layer after_embedding(const Site& site) const;
   virtual Layer before_head(const Site& site) const;
   virtual Scales scales(const Config& config) const;
+
+  // Numbers of its own for each token, from a state x and the sublayer's output s. Evaluations
+  // report their means over a block as `layer/K/NAME`. There are none by default.
+  virtual NamedTensors observe(const Config& config, const at::Tensor& x,
+                               const at::Tensor& s) const;
 };
 
 std::unique_ptr<Norm> make_norm(const std::string& name);

@@ -1,0 +1,58 @@
+// What recording per-layer numbers costs where it weighs most: a small model, the norm with the
+// most to record, and an evaluation after every step that is no larger than the probe's sample.
+#include <ATen/Parallel.h>
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/randint.h>
+
+#include <cstdio>
+#include <vector>
+
+#include "tests/bench/timing.h"
+#include "worker/trainer/model/decoder.h"
+#include "worker/trainer/process.h"
+
+namespace geosweep {
+namespace {
+
+constexpr int64_t kVocabulary = 256, kEvalWindows = 8;
+constexpr int kRounds = 31;
+constexpr double kTargetPercent = 2;
+
+double recording_percent(const char* size) {
+  const Config config = make_config({{"dataset", "x"}, {"model_size", size}, {"norm", "geonorm"}});
+  Weights weights(1, at::kCPU);
+  const Decoder model(config, kVocabulary, weights);
+  const at::Tensor batch =
+      at::randint(kVocabulary, {config.batch_size, config.seq_len + 1}, at::kLong);
+  const auto evaluate = [&](bool record) {
+    const at::NoGradGuard no_grad;
+    Probe probe(kEvalWindows, config.seq_len);
+    probe.advance(kEvalWindows);
+    model.total_loss(batch.narrow(0, 0, kEvalWindows), record ? &probe : nullptr);
+  };
+
+  std::vector<double> percents;
+  for (int round = 0; round < kRounds; ++round) {
+    const double step = milliseconds_of([&] { model.total_loss(batch).backward(); });
+    evaluate(false);  // so that both timings meet the same cache
+    const double with = milliseconds_of([&] { evaluate(true); });
+    const double without = milliseconds_of([&] { evaluate(false); });
+    percents.push_back(100 * (with - without) / (step + without));
+  }
+  std::printf("%-6s recording adds %.2f%% to a step and its evaluation (quartiles %.2f to %.2f)\n",
+              size, quartile(percents, 2), quartile(percents, 1), quartile(percents, 3));
+  return quartile(percents, 2);
+}
+
+}  // namespace
+}  // namespace geosweep
+
+int main() {
+  using namespace geosweep;
+  tune_process();
+  at::set_num_threads(1);
+  const bool met =
+      std::max({recording_percent("micro"), recording_percent("tiny")}) < kTargetPercent;
+  std::printf("target: under %.0f%%: %s\n", kTargetPercent, met ? "met" : "MISSED");
+  return met ? 0 : 1;
+}

@@ -1,0 +1,54 @@
+#include "worker/trainer/model/probe.h"
+
+#include <ATen/TensorOperators.h>
+
+#include <algorithm>
+
+#include "worker/trainer/kernels/geonorm.h"
+
+namespace geosweep {
+namespace {
+
+constexpr int64_t kSampleTokens = 1024;
+
+at::Tensor lengths(const at::Tensor& x) { return row_lengths(x).to(at::kDouble); }
+
+}  // namespace
+
+Probe::Probe(int64_t windows, int64_t seq_len)
+    : stride_((windows - 1) / std::max<int64_t>(1, kSampleTokens / seq_len) + 1) {}
+
+bool Probe::advance(int64_t windows) {
+  first_ = (stride_ - seen_ % stride_) % stride_;
+  seen_ += windows;
+  return first_ < windows;
+}
+
+at::Tensor Probe::sample(const at::Tensor& batch) const {
+  return batch.slice(0, first_, std::nullopt, stride_).to(at::kFloat);
+}
+
+void Probe::add(int64_t block, const std::string& name, const at::Tensor& per_token) {
+  Sum& sum = sums_[block][name];
+  const at::Tensor total = per_token.sum(at::kDouble);
+  sum.total = sum.count == 0 ? total : sum.total + total;
+  sum.count += per_token.numel();
+}
+
+// The law of cosines in its half-angle form. An arc cosine would round small angles to zero.
+void Probe::add_motion(int64_t block, const at::Tensor& before, const at::Tensor& after) {
+  const at::Tensor a = lengths(before), b = lengths(after), chord = lengths(after - before);
+  const at::Tensor half_sine2 = (chord.square() - (a - b).square()) / (4 * a * b).clamp_min(1e-30);
+  add(block, "radius", b);
+  add(block, "angle", 2 * half_sine2.clamp(0, 1).sqrt().asin());
+}
+
+std::map<std::string, double> Probe::means(int64_t block) const {
+  std::map<std::string, double> means;
+  for (const auto& [name, sum] : sums_.at(block)) {
+    means[name] = sum.total.item<double>() / static_cast<double>(sum.count);
+  }
+  return means;
+}
+
+}  // namespace geosweep
