@@ -17,6 +17,8 @@ namespace {
 
 using State = RunResult::State;
 
+constexpr size_t kMostWarningsAboutArms = 40;
+
 bool is_loss(std::string_view metric) {
   return metric == "loss" || metric.ends_with("_loss") || metric.ends_with("/loss");
 }
@@ -149,6 +151,12 @@ class Table {
       cell.verdict = verdict(cell, question_.metric, goal_);
     }
     if (!question_.best_over.empty()) describe_tuning();
+    std::vector<std::string>& warnings = result_.warnings;
+    if (warnings.size() > kMostWarningsAboutArms) {
+      const size_t more = warnings.size() - kMostWarningsAboutArms;
+      warnings.resize(kMostWarningsAboutArms);
+      warnings.push_back(std::format("There are {} more warnings like these.", more));
+    }
     warn_about_runs();
     return std::move(result_);
   }
@@ -297,29 +305,29 @@ class Table {
     std::vector<std::string> left_out;
     for (const std::string& seed : seeds) {
       const std::vector<std::string> gaps = gaps_at(seed, arm, shared);
-      if (!gaps.empty()) left_out.push_back(std::format("seed {} ({})", seed, listed(gaps)));
+      if (!gaps.empty()) left_out.push_back(std::format("seed {} ({})", seed, join(gaps, "; ")));
     }
     if (left_out.empty()) return;
     result_.warnings.push_back(std::format("Left out of {}: {}.", label(arm), listed(left_out)));
   }
 
-  // Why a seed is not paired in some cells, divergences first.
+  // Why a seed is not paired in some of the cells.
   std::vector<std::string> gaps_at(const std::string& seed, size_t arm,
                                    const std::vector<size_t>& cells) const {
-    std::vector<std::string> diverged, missing;
+    std::map<std::string, std::vector<std::string>> places;  // by what happened there
     for (const size_t i : cells) {
       for (const size_t side : {arm, layout_.baseline}) {
         const Sample& sample = samples_[i].at(side);
         if (sample.values.contains(seed)) continue;
-        if (sample.diverged.contains(seed)) {
-          diverged.push_back(label(side) + " diverged" + at_cell(i));
-        } else {
-          missing.push_back(label(side) + " has no result" + at_cell(i));
-        }
+        const char* what = sample.diverged.contains(seed) ? " diverged" : " has no result";
+        places[label(side) + what].push_back(as_assignments(layout_.cells[i].cell));
       }
     }
-    diverged.insert(diverged.end(), missing.begin(), missing.end());
-    return diverged;
+    std::vector<std::string> gaps;
+    for (const auto& [what, where] : places) {
+      gaps.push_back(where.front().empty() ? what : what + " at " + listed(where));
+    }
+    return gaps;
   }
 
   std::string at_cell(size_t index) const {

@@ -32,6 +32,15 @@ Error not_an_axis(std::string_view flag, const std::string& name, const SweepRes
                                join(sweep.axes, ", "), suggestion(name, sweep.axes)));
 }
 
+// False too for a parameter that follows an axis, as `width` follows `model_size`.
+bool is_constant(const std::string& name, const SweepResults& sweep) {
+  std::set<Value> values;
+  for (const RunResult& run : sweep.runs) {
+    if (run.params.contains(name)) values.insert(run.params.at(name));
+  }
+  return values.size() == 1;
+}
+
 // A parameter that the sweep holds constant is accepted, so that one script serves many sweeps.
 std::vector<std::string> choose_by(const SweepResults& sweep, const Question& question) {
   std::vector<std::string> by;
@@ -45,8 +54,7 @@ std::vector<std::string> choose_by(const SweepResults& sweep, const Question& qu
     if (name == question.best_over) {
       throw bad_input(std::format("{} cannot be in both --by and --best-over", name));
     }
-    const auto has_it = [&](const RunResult& run) { return run.params.contains(name); };
-    if (!contains(sweep.axes, name) && std::ranges::none_of(sweep.runs, has_it)) {
+    if (!contains(sweep.axes, name) && !is_constant(name, sweep)) {
       throw not_an_axis("--by", name, sweep);
     }
     by.push_back(name);

@@ -42,15 +42,15 @@ std::string labels(const Arms& arms) {
   return listed(items);
 }
 
-// "a is better by 0.03", "a and b are better by 0.03 and 0.01": the largest difference first.
-std::string differ(Arms arms, std::string_view how) {
+// "a is better by 0.03 and b by 0.01": the largest difference first.
+std::string differ(Arms arms, const std::string& how) {
   std::ranges::stable_sort(arms, {}, [](const auto* arm) { return -std::abs(*arm->delta.mean); });
-  std::vector<std::string> sizes;
+  std::vector<std::string> items;
   for (const ArmResult* arm : arms) {
-    sizes.push_back(std::format("{:.3g}", std::abs(*arm->delta.mean)));
+    items.push_back(std::format("{}{} by {:.3g}", arm->label, items.empty() ? " is " + how : "",
+                                std::abs(*arm->delta.mean)));
   }
-  return std::format("{} {} {} by {}", labels(arms), arms.size() == 1 ? "is" : "are", how,
-                     listed(sizes));
+  return listed(items);
 }
 
 // The advice is for the arm that is nearest to being resolved.
@@ -95,7 +95,7 @@ std::string findings(const CellResult& cell, const ArmResult& baseline, Goal goa
   for (const auto& [finding, arms] : groups) {
     clauses.push_back(clause(finding, arms, groups.size() == 1));
   }
-  return std::format("Against {}, {}", baseline.label, join(clauses, "; "));
+  return std::format("Against {}: {}", baseline.label, join(clauses, "; "));
 }
 
 std::string divergences(const CellResult& cell) {
@@ -112,6 +112,10 @@ std::string divergences(const CellResult& cell) {
 }  // namespace
 
 std::string verdict(const CellResult& cell, const std::string& metric, std::optional<Goal> goal) {
+  const auto all_diverged = [](const ArmResult& arm) { return arm.value.n + arm.missing == 0; };
+  if (!cell.provisional && std::ranges::all_of(cell.arms, all_diverged)) {
+    return "Every seed of every arm diverged, so there is nothing to compare.";
+  }
   const auto baseline = std::ranges::find_if(cell.arms, &ArmResult::is_baseline);
   std::string sentence;
   if (cell.arms.size() == 1) {

@@ -185,8 +185,8 @@ class GuardedQuery {
     if (!names("SELECT 1 FROM _run, json_each(params) p WHERE p.key = ? LIMIT 1", typed).empty()) {
       return std::format("; read that parameter from runs as params ->> '{}'", typed);
     }
-    const std::string close = suggestion(typed, names(std::format("SELECT c.name{}", kColumns)));
-    return close.empty() ? "; if it is text, put it in 'single quotes'" : close;
+    return " (text needs 'single quotes')" +
+           suggestion(typed, names(std::format("SELECT c.name{}", kColumns)));
   }
 
   // Only for hints, so a failure (a user's own view may be broken) just leaves the list short.

@@ -81,14 +81,14 @@ TEST_F(Compare, PairsBySeedSoThatSharedNoiseCancels) {
   EXPECT_TRUE(cell.arms[1].is_baseline);
   EXPECT_FALSE(cell.arms[1].delta.mean);
   EXPECT_NEAR(*cell.arms[0].delta.mean, -0.03, 1e-12);
-  EXPECT_EQ(cell.verdict, "Against pre, geonorm is better by 0.03; post is worse by 0.05.");
+  EXPECT_EQ(cell.verdict, "Against pre: geonorm is better by 0.03; post is worse by 0.05.");
 }
 
 TEST_F(Compare, SaysHowManySeedsWouldResolveADifference) {
   add("pre", {2, 2, 2});
   add("post", {2, 2.01, 2.02});
   EXPECT_EQ(only_cell().verdict,
-            "Against pre, no detectable difference; about 10 seeds would resolve one this size "
+            "Against pre: no detectable difference; about 10 seeds would resolve one this size "
             "(post, +0.01).");
 }
 
@@ -119,6 +119,22 @@ TEST_F(Compare, NeverCallsAnArmBetterThatDivergedMoreOften) {
   const CellResult cell = only_cell();
   EXPECT_LT(*cell.arms[1].p_holm, 0.001);
   EXPECT_THAT(cell.verdict, AllOf(Not(HasSubstr("better")), HasSubstr("survivors")));
+}
+
+TEST_F(Compare, SaysSoWhenEverythingDiverged) {
+  add("pre", {kDiverges, kDiverges});
+  add("post", {kDiverges, kDiverges});
+  EXPECT_EQ(only_cell().arms[1].diverged, 2);
+  EXPECT_THAT(only_cell().verdict, HasSubstr("Every seed of every arm diverged"));
+}
+
+TEST_F(Compare, TakesAConstantInByButNoParameterThatOnlyFollowsAnAxis) {
+  add("pre", {2});
+  add("geonorm", {3});
+  sweep.runs[0].params["width"] = int64_t{64};
+  sweep.runs[1].params.insert({{"width", int64_t{128}}, {"decay", "sqrt"s}});
+  EXPECT_THAT(labels(only_cell({.by = {"norm", "decay"}})), ElementsAre("pre", "geonorm/sqrt"));
+  EXPECT_THAT(refusal({.by = {"width"}}), HasSubstr("not an axis"));
 }
 
 TEST_F(Compare, PutsARunInEveryCellThatDiffersOnlyInWhatDoesNotApplyToIt) {
@@ -299,8 +315,9 @@ TEST_F(Simulated, ATrueDifferenceIsFoundFourTimesInFiveWithTheSeedsAdvised) {
   }
   const int64_t advised = only_cell().arms[1].seeds_needed.value();
 
-  const double found = share_saying(simulate(1000, advised, gain),
-                                    testing::ContainsRegex("gains[^;]* (is|are) better"));
+  const double found =
+      share_saying(simulate(1000, advised, gain),
+                   testing::ContainsRegex("gains is better|is better by[^;]* gains by"));
   RecordProperty("advised", std::to_string(advised));
   RecordProperty("found", std::to_string(found));
   EXPECT_GT(found, 0.77);
