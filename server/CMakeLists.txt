@@ -27,5 +27,16 @@ geosweep_library(geosweep_services SOURCES ${rpc}
                  LINK geosweep_store geosweep_metrics geosweep_rpc gRPC::grpc++_reflection)
 geosweep_use_rpc_header(geosweep_services)
 
-geosweep_program(geosweep-server SOURCES main.cpp LINK geosweep_services CLI11::CLI11)
+# Nothing refers to this descriptor, so it is linked as an object rather than from a library.
+set(health "${CMAKE_CURRENT_BINARY_DIR}/health.pb.cc")
+add_custom_command(
+  OUTPUT "${health}"
+  COMMAND protobuf::protoc -I "${CMAKE_CURRENT_SOURCE_DIR}/rpc" --cpp_out . health.proto
+  DEPENDS rpc/health.proto
+  VERBATIM)
+add_library(geosweep_health OBJECT "${health}")
+target_link_libraries(geosweep_health PUBLIC protobuf::libprotobuf)
+
+geosweep_program(geosweep-server SOURCES main.cpp
+                 LINK geosweep_services geosweep_health CLI11::CLI11)
 target_compile_options(geosweep-server PRIVATE -O0)  # it only parses flags, and CLI11 is large

@@ -38,4 +38,12 @@ ListenAddress parse_listen_address(std::string_view flag, const std::string& tex
   return {host == "localhost" ? "127.0.0.1" : host, port};
 }
 
+void require_loopback(const ListenAddress& address) {
+  if (address.is_loopback()) return;
+  throw bad_input(std::format(
+      "other machines can reach {}, so it needs a token; set GEOSWEEP_TOKEN or pass --token-file, "
+      "or pass --allow-unauthenticated to let anyone in",
+      address.text()));
+}
+
 }  // namespace geosweep

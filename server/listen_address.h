@@ -18,4 +18,7 @@ struct ListenAddress {
 // Reads HOST:PORT. Throws bad_input, naming `flag`.
 ListenAddress parse_listen_address(std::string_view flag, const std::string& text);
 
+// For a server with no token. Throws bad_input if other machines could reach the address.
+void require_loopback(const ListenAddress& address);
+
 }  // namespace geosweep

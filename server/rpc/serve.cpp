@@ -60,12 +60,7 @@ Access load_access(const ServerOptions& options, const ListenAddress& listen) {
         "a worker token needs a different token for people beside it; set GEOSWEEP_TOKEN or pass "
         "--token-file");
   }
-  if (token.empty() && !listen.is_loopback() && !options.allow_unauthenticated) {
-    throw bad_input(
-        std::format("other machines can reach {}, so it needs a token; set GEOSWEEP_TOKEN or pass "
-                    "--token-file, or pass --allow-unauthenticated to let anyone in",
-                    options.listen));
-  }
+  if (token.empty() && !options.allow_unauthenticated) require_loopback(listen);
   return {std::move(token), std::move(worker_token)};
 }
 

@@ -72,13 +72,6 @@ void SimWorker::end_trainer(int slot, Outcome ending) {
   if (task && !task->ending) task->ending = ending;
 }
 
-void SimWorker::distrust_checkpoint(int slot) {
-  const std::optional<Task>& task = slots_[size_t(slot)].task;
-  if (!task || task->start_step == 0 || task->step > task->start_step) return;
-  audit_.damaged_checkpoint(task->key.run);
-  end_trainer(slot, Outcome::kBadCheckpoint);
-}
-
 void SimWorker::work(int slot, int steps) {
   if (!slots_[size_t(slot)].task) return send_lease(slot, std::nullopt);
   Task& task = *slots_[size_t(slot)].task;
@@ -165,6 +158,10 @@ void SimWorker::accept(Slot& slot, const Grant& grant) {
                .start_step = start,
                .step = start,
                .stored_step = start};
+  if (start > 0 && std::exchange(finds_damage_, false)) {
+    audit_.damaged_checkpoint(grant.key.run);
+    slot.task->ending = Outcome::kBadCheckpoint;
+  }
 }
 
 }  // namespace geosweep::sim

@@ -22,7 +22,7 @@ class SimWorker {
   // Trains up to `steps` steps, then sends, or sends again, the slot's next call.
   void work(int slot, int steps);
   void end_trainer(int slot, Outcome ending);
-  void distrust_checkpoint(int slot);
+  void damage_next_checkpoint() { finds_damage_ = true; }
 
  private:
   struct Task {
@@ -58,6 +58,7 @@ class SimWorker {
   Audit& audit_;
   std::vector<Slot> slots_;
   std::set<AttemptKey> taken_;
+  bool finds_damage_ = false;
 };
 
 }  // namespace geosweep::sim

@@ -154,7 +154,7 @@ void World::disturb_worker() {
     case 2:
       return worker.end_trainer(slot, kEndings[size_t(dice_.below(kEndings.size()))]);
     case 3:
-      return worker.distrust_checkpoint(slot);
+      return worker.damage_next_checkpoint();
     default:
       return coordinator_->stop_waiting({worker.info().id, slot});
   }
