@@ -22,6 +22,7 @@ using namespace std::chrono_literals;
 
 constexpr size_t kRunIdDigits = 16;
 constexpr size_t kTailBytes = 4000;
+constexpr size_t kHalfAPipe = size_t{32} << 10;
 constexpr std::chrono::milliseconds kTick = 100ms;
 
 fs::path attempts_folder(const Options& options) { return options.dir / "attempts"; }
@@ -41,11 +42,12 @@ bool mentions_memory(std::string_view tail) {
                              [&](const char* sign) { return tail.find(sign) != tail.npos; });
 }
 
-bool pump(Descriptor& pipe, OutputReader& reader) {
+// Returns how many bytes there were.
+size_t pump(Descriptor& pipe, OutputReader& reader) {
   std::string bytes;
-  if (!read_available(pipe, bytes)) return false;
+  read_available(pipe, bytes);
   reader.feed(bytes);
-  return true;
+  return bytes.size();
 }
 
 }  // namespace
@@ -194,11 +196,12 @@ Exit Attempt::watch(Launcher::Output pipes) {
   const auto log = [this](std::string_view line) { on_log(line); };
   OutputReader out([this](const TrainerLine& line) { on_line(line); }, log);
   OutputReader err(nullptr, log);
+  bool behind = false;  // the trainer may be blocked, with a line that is not in the pipe yet
   for (auto last = Clock::now();;) {
     const bool reading = outbox_->has_room();
     if (claim_) {
       claim_->had_writer = claim_->file->being_written();
-      claim_->complete = reading && !claim_->had_writer;
+      claim_->complete = reading && !behind && !claim_->had_writer;
     }
     std::array<pollfd, 4> watched{{{launcher_.exit_fd(), POLLIN},
                                    {bell_.fd(), POLLIN},
@@ -214,7 +217,7 @@ Exit Attempt::watch(Launcher::Output pipes) {
     if (reading || ready > 0) stalled_ += std::min<Clock::duration>(now - last, 2 * kTick);
     last = now;
     if (reading) {
-      pump(pipes.out, out);
+      behind = pump(pipes.out, out) > kHalfAPipe;
       pump(pipes.err, err);
       if (claim_ && claim_->complete) hand_over_checkpoint();
     }
@@ -223,9 +226,9 @@ Exit Attempt::watch(Launcher::Output pipes) {
 
   const Exit exit = launcher_.wait();
   // A pipe holds at most 1 MiB, and the bound keeps out a writer that is not below the guard.
-  for (int reads = 0; reads < 16 && pump(pipes.out, out); ++reads) continue;
+  for (int reads = 0; reads < 16 && pump(pipes.out, out) > 0; ++reads) continue;
   out.finish();
-  for (int reads = 0; reads < 16 && pump(pipes.err, err); ++reads) continue;
+  for (int reads = 0; reads < 16 && pump(pipes.err, err) > 0; ++reads) continue;
   err.finish();
   const bool torn = claim_ && claim_->had_writer && !exit.ok() && exit.code != kExitTerminated;
   if (claim_ && !torn) hand_over_checkpoint();
@@ -246,10 +249,9 @@ void Attempt::enforce() {
 }
 
 void Attempt::on_line(const TrainerLine& line) {
-  if (line.step > step_) {
-    step_ = line.step;
-    stalled_ = {};
-  }
+  // geosweep-train repeats its step as a long evaluation gets on. A script that does may be stuck.
+  if (line.step > step_ || grant_.trainer() == kBuiltin) stalled_ = {};
+  step_ = std::max(step_, line.step);
   if (line.step >= steps_ && line.val_loss) validated_last_step_ = true;
   outbox_->add(line);
   if (line.checkpoint) claim_checkpoint(line.step, *line.checkpoint);

@@ -1,5 +1,6 @@
 #include "worker/agent/dataset_cache.h"
 
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -9,8 +10,24 @@
 #include "common/text.h"
 
 namespace geosweep::agent {
+namespace {
 
 namespace fs = std::filesystem;
+
+// Hashing a large corpus takes minutes, which a worker that is stopping does not have.
+std::string hash_unless_stopped(const fs::path& path, const std::stop_token& stop) {
+  const Descriptor file = open_file(path, O_RDONLY);
+  std::string buffer(rpc::kChunkBytes, '\0');
+  Hasher hasher;
+  while (!stop.stop_requested()) {
+    const size_t count = read_some(file, buffer, path);
+    if (count == 0) return hasher.hex();
+    hasher.update({buffer.data(), count});
+  }
+  throw Cancelled();
+}
+
+}  // namespace
 
 DatasetCache::DatasetCache(Coordinator& coordinator, const Options& options)
     : coordinator_(coordinator), options_(options), root_(options.dir / "cache") {
@@ -61,7 +78,9 @@ DatasetCache::Folder DatasetCache::acquire(const Dataset& dataset, const std::st
 fs::path DatasetCache::prepare(const Dataset& dataset, Entry& entry, const std::stop_token& stop) {
   if (!options_.shared_dir.empty()) {
     fs::path shared = options_.shared_dir / "datasets" / dataset.hash.str();
-    const auto intact = [&](const auto& file) { return verify(shared / file.name, file, entry); };
+    const auto intact = [&](const auto& file) {
+      return verify(shared / file.name, file, entry, stop);
+    };
     if (std::ranges::all_of(dataset.files, intact)) return shared;
     spdlog::warn("{} is missing or damaged, so the cache is used", shared.string());
   }
@@ -76,7 +95,7 @@ fs::path DatasetCache::prepare(const Dataset& dataset, Entry& entry, const std::
   // The next process orders the cache by this.
   fs::last_write_time(folder, fs::file_time_type::clock::now());
   for (const DatasetFile& file : dataset.files) {
-    if (!verify(folder / file.name, file, entry)) fetch(dataset, file, entry, stop);
+    if (!verify(folder / file.name, file, entry, stop)) fetch(dataset, file, entry, stop);
   }
   return folder;
 }
@@ -95,7 +114,7 @@ void DatasetCache::fetch(const Dataset& dataset, const DatasetFile& file, Entry&
     spdlog::info("fetching {} of dataset {} ({}){}", file.name, dataset.hash.str(),
                  format_bytes(file.size), have > 0 ? std::format(" from byte {}", have) : "");
     coordinator_.fetch(request, file.size, partial, stop);
-    if (hash_file(partial) == file.hash) {
+    if (hash_unless_stopped(partial, stop) == file.hash) {
       fs::rename(partial, path);
       fs::permissions(path,
                       fs::perms::owner_write | fs::perms::group_write | fs::perms::others_write,
@@ -110,13 +129,14 @@ void DatasetCache::fetch(const Dataset& dataset, const DatasetFile& file, Entry&
       file.name, dataset.hash.str()));
 }
 
-bool DatasetCache::verify(const fs::path& path, const DatasetFile& file, Entry& entry) {
+bool DatasetCache::verify(const fs::path& path, const DatasetFile& file, Entry& entry,
+                          const std::stop_token& stop) {
   std::error_code error;
   if (fs::file_size(path, error) != file.size || error) return false;
   const auto written = fs::last_write_time(path);
   const auto known = entry.verified.find(path);
   if (known != entry.verified.end() && known->second == written) return true;
-  if (hash_file(path) != file.hash) return false;
+  if (hash_unless_stopped(path, stop) != file.hash) return false;
   entry.verified[path] = written;
   return true;
 }

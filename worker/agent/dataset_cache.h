@@ -38,7 +38,8 @@ class DatasetCache {
   std::filesystem::path prepare(const Dataset& dataset, Entry& entry, const std::stop_token& stop);
   void fetch(const Dataset& dataset, const DatasetFile& file, Entry& entry,
              const std::stop_token& stop);
-  static bool verify(const std::filesystem::path& path, const DatasetFile& file, Entry& entry);
+  static bool verify(const std::filesystem::path& path, const DatasetFile& file, Entry& entry,
+                     const std::stop_token& stop);
   void evict();
 
   Coordinator& coordinator_;

@@ -135,8 +135,8 @@ Exit Launcher::wait() {
   return WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)} : Exit{.code = WEXITSTATUS(status)};
 }
 
-bool read_available(Descriptor& pipe, std::string& bytes) {
-  if (!pipe) return false;
+void read_available(Descriptor& pipe, std::string& bytes) {
+  if (!pipe) return;
   std::array<char, 65536> buffer;
   const ssize_t count = TEMP_FAILURE_RETRY(read(pipe.get(), buffer.data(), buffer.size()));
   if (count > 0) {
@@ -144,7 +144,6 @@ bool read_available(Descriptor& pipe, std::string& bytes) {
   } else if (count == 0 || errno != EAGAIN) {
     pipe = {};
   }
-  return count > 0;
 }
 
 }  // namespace geosweep::agent

@@ -53,7 +53,6 @@ class Launcher {
 };
 
 // Appends what a pipe holds now, all of it unless its writer has enlarged it. Closes it at its end.
-// False when there was nothing.
-bool read_available(Descriptor& pipe, std::string& bytes);
+void read_available(Descriptor& pipe, std::string& bytes);
 
 }  // namespace geosweep::agent

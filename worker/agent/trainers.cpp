@@ -4,6 +4,7 @@
 #include <google/protobuf/util/json_util.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <format>
@@ -16,7 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kBuiltin = "builtin";
 constexpr std::chrono::minutes kDescribeTimeout{5};  // LibTorch may load from a cold network disk
 
 struct Description {
@@ -72,9 +72,10 @@ Description describe(const std::string& program, const std::stop_token& stop) {
 std::string stamp_of(const TrainerCommand& command) {
   std::string stamp;
   for (const fs::path& file : named_files(command)) {
-    std::error_code ignored;
-    stamp += std::format("{} {} {}\n", file.string(), fs::file_size(file, ignored),
-                         fs::last_write_time(file, ignored).time_since_epoch().count());
+    struct stat status{};
+    stat(file.c_str(), &status);
+    stamp += std::format("{} {} {}.{}\n", status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                         status.st_ctim.tv_nsec);
   }
   return stamp;
 }

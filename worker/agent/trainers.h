@@ -4,6 +4,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/command.h"
@@ -11,6 +12,8 @@
 #include "worker/agent/options.h"
 
 namespace geosweep::agent {
+
+inline constexpr std::string_view kBuiltin = "builtin";  // geosweep-train
 
 struct Trainer {
   TrainerCommand command;

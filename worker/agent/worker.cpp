@@ -25,7 +25,7 @@ constexpr milliseconds kLongestBeat = 1s;
 // A worker that is exiting does not spend its whole grace on a coordinator that is down.
 constexpr milliseconds kExitPatience = 3s;
 // Longer than that, so that a worker can be restarted at once.
-constexpr milliseconds kLockPatience = 8s;
+constexpr milliseconds kLockPatience = 5s;
 
 bool same_attempt(const v1::AttemptKey& a, const v1::AttemptKey& b) {
   return a.run_id() == b.run_id() && a.attempt() == b.attempt() && a.rank() == b.rank();
