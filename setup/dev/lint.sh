@@ -50,9 +50,8 @@ command_lint() {
   check "buf lint" proto "$tools/buf" lint
   check "buf format" proto "$tools/buf" format --diff --exit-code
 
-  # Tests are left to the compiler's warnings unless they are named: they would double the time.
   for file in "${cpp[@]}"; do
-    [[ $file != *.cpp || ($file == tests/* && $# == 0) ]] || tidied+=("$file")
+    [[ $file != *.cpp ]] || tidied+=("$file")
   done
   ((${#tidied[@]} == 0)) || build tests geosweep_proto
   check clang-tidy tidied run_clang_tidy

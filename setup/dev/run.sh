@@ -1,8 +1,15 @@
 # The commands that run what was built: the demo, the tests and the benchmarks.
 
 command_demo() {
+  local word previous='' folder=.geosweep
+  for word; do
+    [[ $previous != --dir && $word != --dir=* ]] || folder=${word#--dir=}
+    previous=$word
+  done
   build_programs
   build/bin/geosweep run examples/demo.yaml --yes "$@"
+  build/bin/geosweep report demo --dir "$folder" --out "$folder/demo.html"
+  printf '\nOpen the report, with its plots, in a browser:\n  file://%s\n' "$(realpath "$folder/demo.html")"
   cat <<'TEXT'
 
 Runs this short show the tool. They do not test the paper, whose smallest model has 125 million

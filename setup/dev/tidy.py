@@ -58,7 +58,9 @@ def own_inputs(source: Path, flags: list[str]) -> set[Path]:
 def fingerprint(source: Path, flags: list[str]) -> str:
     """Equal in every clone. The environment files stand for the tool and the system headers."""
     digest = hashlib.sha256(" ".join([str(source), *flags]).replace(str(ROOT), "").encode())
-    settings = [ROOT / ".clang-tidy", *(ROOT / "setup/environments").glob("*.yml")]
+    folders = (folder for folder in source.parents if folder.is_relative_to(ROOT))
+    settings = [path for folder in folders for path in folder.glob(".clang-tidy")]
+    settings += [ROOT / "setup/environments" / name for name in ("build.yml", "lint.yml")]
     for path in sorted({*settings, *own_inputs(source, flags)}):
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()
