@@ -119,12 +119,14 @@ std::set<RunId> query_done(Session& session, const std::vector<PlannedRun>& runs
 
 Preview preview_sweep(const fs::path& file, const ServerOptions& server, bool read_large) {
   SweepSpec spec = read_sweep_file(file);
-  Preview preview;
   // So that a mistake costs no wait for a server or an import.
-  preview.plan = expand(spec, [](const std::string&) { return std::optional<Dataset>(); });
+  if (has_state(server) || !dataset_paths(spec, file).empty()) {
+    expand(spec, [](const std::string&) { return std::optional<Dataset>(); });
+  }
 
   const std::unique_ptr<Session> session = optional_session(server);
   const auto registered = session ? named_datasets(*session) : std::map<std::string, Dataset>();
+  Preview preview;
   bool server_has_all = true;
   for (const auto& [value, path] : dataset_paths(spec, file, registered)) {
     if (!read_large && !is_small(path)) {
@@ -148,7 +150,6 @@ Preview preview_sweep(const fs::path& file, const ServerOptions& server, bool re
     }
     return preview.datasets[value].dataset;
   };
-  preview.plan = {};
   preview.plan = expand(spec, look_up);
 
   const auto is_exact = [](const auto& entry) {

@@ -233,6 +233,15 @@ std::string joined_surrogates(std::string_view json) {
   return text;
 }
 
+// A sweep copied from a page or a chat may bring its Markdown fence. Lines keep their numbers.
+std::string without_fence(std::string text) {
+  const size_t first = text.find_first_not_of(" \t\n");
+  if (first == text.npos || text.compare(first, 3, "```") != 0) return text;
+  text.erase(first, text.find('\n', first) - first);
+  if (const size_t last = text.rfind("\n```"); last != text.npos) text.erase(last + 1, 3);
+  return text;
+}
+
 // The parser would take either for something else, and blame a line further on.
 void check_indentation(const std::string& text, const std::string& source) {
   std::istringstream lines(text);
@@ -293,7 +302,8 @@ const Node* Node::find(std::string_view key) const {
   return found == members.end() ? nullptr : found->value.get();
 }
 
-std::shared_ptr<const Node> parse_document(const std::string& text, const std::string& source) {
+std::shared_ptr<const Node> parse_document(const std::string& file, const std::string& source) {
+  const std::string text = without_fence(file);
   // yaml-cpp reports empty documents without end once it meets a stray comma.
   constexpr int kMaxDocuments = 8;
   const size_t start = text.find_first_not_of(" \t\n");

@@ -39,7 +39,7 @@ struct Node {
 // are left, since they do no harm in a comment. `source` is for errors.
 std::string decode_text(std::string_view bytes, const std::string& source);
 
-// Null for text without a document. Throws bad_input, also for nesting and size over the limits.
-std::shared_ptr<const Node> parse_document(const std::string& text, const std::string& source);
+// Null for a file without a document. Throws bad_input, also for nesting and size over the limits.
+std::shared_ptr<const Node> parse_document(const std::string& file, const std::string& source);
 
 }  // namespace geosweep

@@ -112,6 +112,7 @@ TEST(SweepFile, OtherSpellingsGiveTheSamePlan) {
   for (const auto& [from, to] : changes) {
     EXPECT_EQ(meaning(replaced(kClean, from, to)), meaning(kClean)) << to;
   }
+  EXPECT_EQ(meaning("```yaml\n" + kClean + "```\n"), meaning(kClean));
 }
 
 TEST(SweepFile, Utf16GivesTheSamePlan) {
