@@ -19,11 +19,6 @@ constexpr int64_t kMostHeldOut = 10'000'000;
 constexpr int64_t kManyDocuments = 10;
 constexpr int64_t kFewestTokens = 2;  // an input and its target
 
-std::string dtype_of(const Lexicon& lexicon) {
-  if (lexicon.size <= 1 << 8) return "uint8";
-  return lexicon.size <= 1 << 16 ? "uint16" : "uint32";
-}
-
 template <typename T>
 void pack(std::span<const Token> tokens, char* out) {
   for (const Token token : tokens) {
@@ -35,11 +30,16 @@ void pack(std::span<const Token> tokens, char* out) {
 
 }  // namespace
 
+std::string dtype_for(int64_t vocab_size) {
+  if (vocab_size <= 1 << 8) return "uint8";
+  return vocab_size <= 1 << 16 ? "uint16" : "uint32";
+}
+
 TokenWriter::TokenWriter(const std::filesystem::path& path, const Lexicon& lexicon, int64_t cap)
     : path_(path),
       file_(WorkFile::open(path.parent_path() / ("." + path.filename().string() + ".partial"),
                            O_RDWR | O_APPEND | O_CREAT | O_TRUNC)),
-      width_(token_width(dtype_of(lexicon))),
+      width_(token_width(dtype_for(lexicon.size))),
       separator_(lexicon.separator),
       cap_(cap) {}
 
@@ -142,7 +142,7 @@ Dataset DatasetWriter::finish(Dataset origin) {
         join(dataset.sources, ", "), counted(train_.size(), "token"), val_.size(), dataset.split));
   }
   dataset.tokenizer = lexicon_.label;
-  dataset.dtype = dtype_of(lexicon_);
+  dataset.dtype = dtype_for(lexicon_.size);
   dataset.vocab_size = lexicon_.size;
   dataset.absent_vocabulary = lexicon_.absent_vocabulary;
   dataset.train_tokens = train_.size();

@@ -15,6 +15,9 @@ namespace geosweep {
 
 inline constexpr int64_t kNoCap = std::numeric_limits<int64_t>::max();
 
+// The narrowest type that holds every id.
+std::string dtype_for(int64_t vocab_size);
+
 // train.bin or val.bin while it grows. It has a hidden name, and is removed, unless it is kept.
 class TokenWriter {
  public:
@@ -25,6 +28,9 @@ class TokenWriter {
 
   int64_t size() const { return counts_.tokens; }
   int64_t cap() const { return cap_; }
+  double share_of_cap() const {
+    return cap_ == kNoCap ? 0 : static_cast<double>(size()) / static_cast<double>(cap_);
+  }
   bool full() const { return size() >= cap_; }
   // The runs of tokens between separators.
   int64_t documents() const { return counts_.documents; }

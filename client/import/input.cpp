@@ -39,7 +39,10 @@ std::string_view Input::peek(size_t count) {
   return {buffer_.get() + begin_, std::min(count, end_ - begin_)};
 }
 
-std::string_view Input::peek_some() { return peek(std::max<size_t>(1, end_ - begin_)); }
+std::string_view Input::peek_some() {
+  peek(1);
+  return peek(end_ - begin_);
+}
 
 void Input::skip(size_t count) {
   begin_ += count;

@@ -31,7 +31,7 @@ class Input {
 
   // The next `count` bytes; fewer only at the end.
   std::string_view peek(size_t count);
-  // Some of the next bytes; none only at the end.
+  // Some of the next bytes, the same until they are skipped; none only at the end.
   std::string_view peek_some();
   // Passes over bytes that were peeked at.
   void skip(size_t count);

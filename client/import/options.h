@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,11 @@ struct ImportOptions {
   std::filesystem::path out;
   std::vector<std::string> sources;
   std::vector<std::string> val_sources;
-  std::string tokenizer;  // empty for the default
+  std::string tokenizer;             // empty for the default
+  std::string text_field;            // empty to find it
+  std::vector<std::string> filters;  // FIELD=VALUE
+  std::optional<int64_t> max_tokens;
+  std::optional<int64_t> vocab_size;
   bool skip_bad_records = false;
   int threads = 0;  // 0 for every core
   bool quiet = false;

@@ -1,11 +1,10 @@
 #include "client/import/pipeline.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <format>
 
 #include "client/import/text_encoding.h"
+#include "common/cores.h"
 #include "common/error.h"
 
 namespace geosweep {
@@ -18,16 +17,6 @@ constexpr size_t kMostPieces = 2048;
 constexpr size_t kLongestUncut = 1 << 20;
 
 constexpr int64_t kSkipsShown = 5;
-
-size_t thread_limit(int asked) {
-  cpu_set_t cores;
-  if (asked <= 0) {
-    asked = sched_getaffinity(0, sizeof cores, &cores) == 0
-                ? CPU_COUNT(&cores)
-                : static_cast<int>(std::thread::hardware_concurrency());
-  }
-  return std::clamp<size_t>(asked, 1, kMostThreads);
-}
 
 std::string_view without_mark(std::string_view text) {
   return text.substr(text.starts_with(kUtf8Mark) ? kUtf8Mark.size() : 0);
@@ -60,7 +49,8 @@ Pipeline::Pipeline(const Tokenizer& tokenizer, TokenWriter& writer, const Import
       writer_(writer),
       progress_(progress),
       skip_bad_records_(options.skip_bad_records),
-      thread_limit_(thread_limit(options.threads)) {}
+      thread_limit_(
+          std::min<size_t>(options.threads > 0 ? options.threads : usable_cores(), kMostThreads)) {}
 
 void Pipeline::add_document(const Place& place, std::string_view text) {
   if (text.size() <= kBatchSize) {
@@ -146,6 +136,7 @@ void Pipeline::submit() {
 }
 
 void Pipeline::flush() {
+  if (failed_) return;
   if (!open_->pieces.empty()) submit();
   while (!in_flight_.empty()) write_oldest();
 }
@@ -155,6 +146,7 @@ void Pipeline::write_oldest() {
   auto [batch, done] = std::move(in_flight_.front());
   in_flight_.pop_front();
   bytes_in_flight_ -= batch->text.size();
+  failed_ = true;  // until the whole batch is written
   done.get();
   std::span<const Token> tokens = batch->tokens;
   for (const Piece& piece : batch->pieces) {
@@ -162,8 +154,8 @@ void Pipeline::write_oldest() {
     write(piece, tokens.first(piece.tokens));
     tokens = tokens.subspan(piece.tokens);
   }
-  const double share = static_cast<double>(writer_.size()) / static_cast<double>(writer_.cap());
-  progress_.count_tokens(writer_.size(), writer_.cap() == kNoCap ? 0 : share);
+  failed_ = false;
+  progress_.count_tokens(writer_.size(), writer_.share_of_cap());
 }
 
 void Pipeline::write(const Piece& piece, std::span<const Token> tokens) {

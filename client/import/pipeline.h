@@ -55,7 +55,7 @@ class Pipeline {
   void add_record(const Place& place, std::string_view record);
   // Ends the import, or is counted under --skip-bad-records.
   void add_bad_record(const Place& place, std::string_view reason);
-  // Waits until all that was added is written.
+  // Waits until all that was added is written. After an error in writing, it does nothing.
   void flush();
 
   // The cap on tokens is reached, and whatever else is added is dropped.
@@ -96,6 +96,7 @@ class Pipeline {
   bool skip_bad_records_;
   size_t thread_limit_;
   int64_t skipped_ = 0;
+  bool failed_ = false;
   bool abandoned_ = false;  // the document being written had a fault
 
   std::unique_ptr<Batch> open_ = std::make_unique<Batch>();

@@ -2,14 +2,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <set>
 #include <string>
 #include <string_view>
 
 namespace geosweep {
-
-// Escapes control characters, so that a name or a value from a user's data cannot drive a terminal.
-std::string printable(std::string_view text);
 
 // Tells stderr how far an import is: as a bar on a terminal, else as a line every ten seconds.
 // For one thread.
@@ -23,6 +21,9 @@ class Progress {
   // Work is counted in bytes. More may turn up on the way, as in an archive.
   void expect(uint64_t bytes) { expected_ += bytes; }
   void advance(uint64_t bytes);
+  std::function<void(size_t)> counter() {
+    return [this](size_t bytes) { advance(bytes); };
+  }
   // A cap on the tokens may end the work before the bytes do.
   void count_tokens(int64_t tokens, double share_of_cap);
 
@@ -35,11 +36,10 @@ class Progress {
   using Clock = std::chrono::steady_clock;
 
   void draw();
-  void erase();
 
   bool quiet_;
   bool terminal_;
-  bool drawn_ = false;
+
   Clock::time_point start_ = Clock::now();
   Clock::time_point last_ = start_;
   uint64_t expected_ = 0;

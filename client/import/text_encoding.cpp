@@ -52,6 +52,14 @@ size_t convert_utf16(Input& input, bool big_endian, std::span<char> out) {
 
 }  // namespace
 
+std::string_view without_leading_blanks(std::string_view text) {
+  while (true) {
+    text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+    if (!text.starts_with(kUtf8Mark)) return text;
+    text.remove_prefix(kUtf8Mark.size());
+  }
+}
+
 std::optional<Input> from_utf16(Input& input) {
   const std::string_view mark = input.peek(2);
   if (mark != "\xFF\xFE" && mark != "\xFE\xFF") return std::nullopt;

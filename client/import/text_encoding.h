@@ -11,6 +11,9 @@ namespace geosweep {
 
 inline constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
+// Without white space and byte-order marks at its start.
+std::string_view without_leading_blanks(std::string_view text);
+
 // The rest of `input` as UTF-8, if it starts with a UTF-16 byte-order mark.
 std::optional<Input> from_utf16(Input& input);
 

@@ -19,7 +19,14 @@ struct Lexicon {
   std::vector<std::string> token_bytes;  // may be shorter than `size`
   std::optional<Token> separator;        // stands between documents
   std::string absent_vocabulary;         // see Dataset
+
+  bool operator==(const Lexicon&) const = default;
 };
+
+inline constexpr int64_t kLargestVocabulary = 1 << 21;
+
+// For ids of which only the number is known.
+Lexicon unnamed_lexicon(int64_t size);
 
 class Tokenizer {
  public:

@@ -4,9 +4,11 @@ import json
 import os
 import random
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -89,10 +91,44 @@ def refused(
     return stderr
 
 
+class Usage(NamedTuple):
+    seconds: float
+    peak_memory: int
+
+
+# A child's peak memory starts from its parent's, so a small process has to stand between.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(time.perf_counter() - start, usage.ru_maxrss * 1024)
+sys.exit(status != 0)
+"""
+
+
+def measure(folder: Path, *arguments: object) -> Usage:
+    """Imports into `folder`/out."""
+    words = [
+        sys.executable,
+        "-I",
+        "-S",
+        "-c",
+        LAUNCHER,
+        *command(folder / "out", "--quiet", *arguments),
+    ]
+    seconds, memory = subprocess.check_output(words, cwd=folder, env=environment(folder)).split()
+    return Usage(float(seconds), int(memory))
+
+
 def write(path: Path, content: str | bytes) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def write_all(folder: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        write(folder / name, content)
 
 
 def prose(words: int, seed: int = 0) -> str:

@@ -1,0 +1,77 @@
+#include "client/import/formats.h"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <format>
+
+#include "client/import/file_names.h"
+#include "client/import/json_records.h"
+#include "client/import/text_encoding.h"
+#include "client/import/token_files.h"
+#include "common/error.h"
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+constexpr size_t kSampleSize = 8 << 10;
+
+// Text may hold a stray control character, but no NUL, and not many.
+bool is_binary(std::string_view head) {
+  const auto controls = std::ranges::count_if(head, [](uint8_t byte) {
+    return byte < 0x20 && (byte < '\b' || byte > '\r') && byte != '\x1B';
+  });
+  return head.find('\0') != std::string_view::npos || controls > 2 + std::ssize(head) / 20;
+}
+
+bool starts_as_utf8(std::string_view head) {
+  return head.empty() || !find_invalid_utf8(head.substr(0, character_start(head, head.size() - 1)));
+}
+
+bool is_web_page(std::string_view head) {
+  const auto starts_with = [&](std::string_view start) {
+    return head.size() >= start.size() && strncasecmp(head.data(), start.data(), start.size()) == 0;
+  };
+  const auto has = [&](std::string_view part) {
+    return head.substr(0, 256).find(part) != std::string_view::npos;
+  };
+  return starts_with("<!doctype html") || starts_with("<html") || starts_with("<head>") ||
+         (starts_with("<?xml") && (has("<Error>") || has("<!DOCTYPE html")));
+}
+
+}  // namespace
+
+Format format_of(Input& input) {
+  const std::string& name = input.name();
+  const std::string_view head = input.peek(kSampleSize);
+  const std::string_view start = without_leading_blanks(head);
+  if (start.starts_with("version https://git-lfs.github.com/spec/")) {
+    throw bad_input(std::format(
+        "{}:1: this is a Git LFS pointer, not the data; run `git lfs pull` in its repository",
+        name));
+  }
+  if (is_web_page(start) && !has_suffix(name, {".html", ".htm", ".xhtml"})) return Format::kWebPage;
+  const bool binary = is_binary(head);
+  if (head.starts_with("PAR1") && binary) return Format::kParquet;
+  if (has_token_header(head)) return Format::kTokens;
+  if (names_tokens(name) && (binary || !starts_as_utf8(head))) return Format::kTokens;
+  if (has_suffix(name, {".parquet", ".zip", ".tar", ".tgz"})) {
+    throw bad_input(std::format(
+        "{}: byte 0: it is not what its name says, and starts with {}; copy or fetch it again",
+        name, in_quotes(head.substr(0, 40))));
+  }
+  if (binary) return Format::kBinary;
+  return names_records(name) || starts_as_json(input) ? Format::kJson : Format::kText;
+}
+
+std::string why_not_data(Format format) {
+  if (format == Format::kWebPage) {
+    return "this is an HTML or XML page, such as a failed download leaves, not data (a page that "
+           "you mean to train on needs a name that ends in .html)";
+  }
+  return "this is binary data of a kind that cannot be imported (UTF-16 text needs its byte-order "
+         "mark, and tokens without a header need a name that ends in .bin)";
+}
+
+}  // namespace geosweep
