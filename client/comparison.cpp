@@ -43,10 +43,7 @@ class Scale {
   int decimals_ = 4;
 };
 
-Field p_field(std::optional<double> p) {
-  if (!p) return {};
-  return {*p, *p < 0.001 ? "<0.001" : std::format("{:.3f}", *p)};
-}
+Field p_field(std::optional<double> p) { return p ? Field(*p, p_text(*p)) : Field(); }
 
 // The columns that would say nothing about this comparison are left out for people.
 struct Layout {
@@ -55,6 +52,8 @@ struct Layout {
       for (const v1::ArmResult& arm : cell.arms()) {
         missing |= arm.missing() > 0;
         pairs |= !arm.is_baseline() && arm.n_pairs() != arm.n();
+        means |= arm.has_mean();
+        deltas |= arm.has_delta();
         best |= arm.has_best();
         spread |= arm.has_std() || arm.has_p();
         differences |= !arm.is_baseline();
@@ -64,6 +63,8 @@ struct Layout {
 
   bool missing = false;
   bool pairs = false;
+  bool means = false;
+  bool deltas = false;
   bool best = false;
   bool spread = false;
   bool differences = false;
@@ -78,9 +79,11 @@ Record fields_for_people(const v1::ArmResult& arm, const Scale& scale, const Lay
   const auto number = [&](const std::string& name, Field field) {
     fields.push_back({{name, In::kAll, true}, std::move(field)});
   };
-  number("mean", scale.field(GEOSWEEP_OPTIONAL(arm, mean)));
-  number("std", scale.field(GEOSWEEP_OPTIONAL(arm, std)));
-  if (layout.spread) {
+  if (layout.means || !layout.deltas) {
+    number("mean", scale.field(GEOSWEEP_OPTIONAL(arm, mean)));
+    number("std", scale.field(GEOSWEEP_OPTIONAL(arm, std)));
+  }
+  if (layout.means && layout.spread) {
     const double half_width = (arm.ci_high() - arm.ci_low()) / 2;
     number("95% CI", arm.has_ci_low() ? Field("±" + scale.text(half_width)) : Field());
   }
@@ -135,17 +138,8 @@ Record fields_for_programs(const v1::CompareArmsResponse& comparison, ArmInCell 
                    {{"tokenizer"}, text_field(row.cell->tokenizer())},
                    {{"verdict"}, text_field(row.cell->verdict())},
                    {{"run_ids", In::kJson}, list_field(strings(arm.run_ids()))}};
-  // CSV spreads the two maps over columns, which must not take the names of the fixed ones.
-  Record spread;
-  const auto add = [&](const std::string& name, const Params& params) {
-    const bool clashes =
-        std::ranges::any_of(fields, [&](const auto& field) { return field.first.name == name; });
-    spread.push_back(
-        {{clashes ? "params." + name : name, In::kCsv}, parameter_field(params, name)});
-  };
-  for (const std::string& name : comparison.cell_axes()) add(name, cell_params);
-  for (const std::string& name : comparison.by()) add(name, arm_params);
-  fields.insert(fields.begin(), spread.begin(), spread.end());
+  insert_parameters(fields, 0, strings(comparison.by()), arm_params, In::kCsv);
+  insert_parameters(fields, 0, strings(comparison.cell_axes()), cell_params, In::kCsv);
   return fields;
 }
 

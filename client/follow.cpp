@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "client/local/folder.h"
+#include "client/local/interrupts.h"
 #include "client/output/terminal.h"
 #include "client/sweeps.h"
 #include "common/error.h"
@@ -32,7 +33,8 @@ class Follower {
       return lose(error.what());
     }
     if (session_.schedules()) {
-      if (std::exchange(lost_at_, std::nullopt)) tell("The server is back.");
+      lost_at_.reset();
+      if (std::exchange(told_, false)) tell("The server is back.");
       return false;
     }
     if (!lost_at_) {
@@ -59,6 +61,8 @@ class Follower {
     if (!lost_at_) {
       lost_at_ = elapsed();
       looked_alone_ = false;
+    } else if (!std::exchange(told_, true)) {
+      // Not at the first failure: the server of a `geosweep run` ends as soon as the sweep has.
       tell(std::format("Lost the server; trying again for {}.", format_duration(outage_limit_)));
     } else if (elapsed() - *lost_at_ > outage_limit_) {
       throw unavailable(std::format("the server did not come back within {}: {}",
@@ -78,6 +82,7 @@ class Follower {
   Clock::time_point start_ = Clock::now();
   std::optional<Seconds> lost_at_;
   bool looked_alone_ = false;
+  bool told_ = false;
 };
 
 }  // namespace
@@ -101,6 +106,7 @@ void follow(Session& session, const Patience& patience, const Following& followi
   session.set_timeout(20s);
   Follower follower(session, following, parse_duration(patience.reconnect));
   while (!follower.is_done()) {
+    throw_if_interrupted();  // one that came as an import was being put away
     if (follower.elapsed() >= timeout) {
       throw failure(
           std::format("timed out after {}: {}", format_duration(timeout), following.unfinished()));

@@ -90,20 +90,16 @@ void ProgressReport::update(Seconds now, const v1::Sweep& sweep, bool workers_st
 
 // Waiting behind the sweep's own runs is the normal thing, and is left unsaid.
 void ProgressReport::tell_waits(Seconds now, const v1::Sweep& sweep) {
-  if (last_wait_ && now - *last_wait_ < 2s) return;
   const bool idle = now - last_busy_ >= 1s;
-  std::set<std::string> current;
+  // One that comes and goes, as a backoff does, is news again only after a while.
+  std::erase_if(last_seen_, [&](const auto& entry) { return now - entry.second > 1min; });
   const auto tell = [&](const std::string& reason, const std::string& line) {
-    current.insert(reason);
-    if (told_.contains(reason)) return;
-    print_(printable(line));
-    last_wait_ = now;
+    if (last_seen_.insert_or_assign(reason, now).second) print_(printable(line));
   };
   for (const v1::Wait& wait : sweep.waits()) {
     if (wait.unplaceable() || idle) tell(wait.reason(), wait_text(wait));
   }
   if (sweep.paused() > 0) tell("paused", "The sweep is paused until `geosweep resume`.");
-  told_ = std::move(current);
 }
 
 }  // namespace geosweep

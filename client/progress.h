@@ -4,8 +4,8 @@
 #include <chrono>
 #include <deque>
 #include <functional>
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "geosweep/v1/sweep_service.pb.h"
@@ -61,8 +61,7 @@ class ProgressReport {
   TimeLeft time_left_;
   std::optional<Seconds> last_line_;
   Seconds last_busy_{};
-  std::optional<Seconds> last_wait_;
-  std::set<std::string> told_;
+  std::map<std::string, Seconds> last_seen_;  // by reason for waiting
 };
 
 }  // namespace geosweep

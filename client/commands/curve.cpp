@@ -2,6 +2,7 @@
 #include <format>
 #include <iostream>
 #include <iterator>
+#include <set>
 
 #include "client/commands/commands.h"
 #include "client/output/fields.h"
@@ -80,7 +81,11 @@ void add_rows(Table& table, std::vector<Field> row, std::vector<Curve>& curves, 
 
 int print_curves(const CurveOptions& options, const Invocation& invocation) {
   std::vector<std::string> names = split_at_commas(options.metrics);
-  if (names.empty()) names = {"loss", "val_loss", "grad_norm", "lr"};
+  if (names.empty()) {
+    names = {"loss", "val_loss"};
+    // Each curve is thinned at steps of its own, so more of them would only add gaps.
+    if (!options.points) names.insert(names.end(), {"grad_norm", "lr"});
+  }
   Session session(invocation.server);
   const Subject subject = find_subject(session, options.subject);
   const auto axes = subject.sweep ? strings(subject.sweep->axes()) : std::vector<std::string>();
@@ -102,18 +107,27 @@ int print_curves(const CurveOptions& options, const Invocation& invocation) {
 
   Table table(invocation.format, columns);
   std::set<std::string> unseen(names.begin(), names.end());
+  std::string refusal;
   for (const v1::Run& run : subject.runs) {
     std::vector<Field> row = {run.id()};
     if (subject.sweep) row.emplace_back(run.arm());
     const Params params = rpc::from_proto(run.params());
     for (const std::string& axis : axes) row.push_back(parameter_field(params, axis));
     request.set_run(run.id());
-    std::vector<Curve> curves = read_curves(session, request);
+    std::vector<Curve> curves;
+    try {
+      curves = read_curves(session, request);
+    } catch (const Error& error) {
+      // A run may have ended before it printed a number that the others have.
+      if (error.kind() != Error::Kind::kBadInput) throw;
+      refusal = error.what();
+    }
     for (size_t i = 0; i < curves.size(); ++i) {
       if (!curves[i].steps.empty()) unseen.erase(names[i]);
     }
     add_rows(table, std::move(row), curves, invocation.format);
   }
+  if (!refusal.empty() && unseen.size() == names.size()) throw bad_input(refusal);
   table.finish();
   if (!options.metrics.empty() && !unseen.empty()) {
     warn("no run has reported " + join(strings(unseen), " or "));

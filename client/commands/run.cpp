@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <format>
-#include <iostream>
+#include <set>
 #include <thread>
 
 #include "client/commands/commands.h"
@@ -25,7 +25,7 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr int64_t kMaxWorkers = 1024;
+constexpr int64_t kMostPerMachine = 1024;
 constexpr auto kRegistrationPatience = 5min;
 constexpr auto kServerPatience = 2min;
 
@@ -242,20 +242,28 @@ class LocalSweep {
 
 int run_sweep(const RunOptions& options, const Invocation& invocation) {
   ServerOptions server = invocation.server;
-  if (!server.address.empty() || !server.token_file.empty()) {
+  if (!server.address.empty() || !server.token_file.empty() || server.tls ||
+      !server.tls_ca.empty()) {
     throw bad_input("`geosweep run` starts its own server; use `geosweep submit` for another");
   }
   if (server.dir.empty() && !folder_of(server)) {
     server.dir = ".geosweep";
     say("GEOSWEEP_SERVER does not apply to `geosweep run`, which works in .geosweep");
   }
-  if (options.workers > kMaxWorkers) {
-    throw bad_input(std::format("--workers: at most {} fit on one machine", kMaxWorkers));
+  if (options.workers > kMostPerMachine || options.threads > kMostPerMachine) {
+    throw bad_input(std::format("--workers and --threads go up to {}", kMostPerMachine));
   }
   Submission submission(options.file);
   const auto trainer = offered_trainer(options, submission.custom_trainer());
   if (submission.custom_trainer().empty() && !options.trainers.empty()) {
     warn("the sweep file has no `trainer:`, so its runs use the built-in one, not --trainer");
+  }
+  // A mistyped command is a new revision, and would drop the sweep's results from its table.
+  if (trainer && !is_runnable(trainer->words.front())) {
+    throw bad_input(std::format(
+        "--trainer {}: {} is not a program that can be run; check its path, or name its "
+        "interpreter too, as in '{}=python train.py'",
+        trainer->name, in_quotes(trainer->words.front()), trainer->name));
   }
   const bool revision_is_hash = trainer && submission.default_revision(fingerprint(*trainer));
   const CatchInterrupts interrupts;

@@ -44,14 +44,13 @@ Record listed_fields(const v1::Run& run, const v1::Sweep& sweep) {
   Record fields = {{{"run_id"}, run.id()},
                    {{"state"}, state_name(run.state())},
                    {{"arm", In::kData}, run.arm()}};
-  for (const std::string& axis : sweep.axes()) {
-    if (axis == "steps") continue;  // it has a column anyway
-    fields.push_back({{axis, In::kNotJson}, parameter_field(params, axis)});
-  }
   for (auto& field : run_fields(run, In::kData)) fields.push_back(std::move(field));
   fields.push_back({{"attempts", In::kData}, int64_t{run.attempts()}});
   fields.push_back({{"params", In::kData}, params_field(params)});
   fields.push_back({{"note", In::kText}, note_on(run)});
+  std::vector<std::string> axes = strings(sweep.axes());
+  std::erase(axes, "steps");  // it has a column anyway
+  insert_parameters(fields, 3, axes, params, In::kNotJson);
   return fields;
 }
 

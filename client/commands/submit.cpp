@@ -84,6 +84,8 @@ int status(const std::string& name, const Invocation& invocation) {
 int conclude(Session& session, const v1::Sweep& sweep) {
   say(std::format("{}: {}", printable(sweep.name()), state_counts(sweep)));
   explain_bad_endings(session, sweep);
+  if (exit_code_of(sweep) != 0)
+    say("Queue them again with: " + suggested(session, "retry", sweep.name()));
   return exit_code_of(sweep);
 }
 

@@ -28,6 +28,16 @@ std::string read_from(int descriptor, int64_t from, int64_t most) {
   return text;
 }
 
+// Ours, but for a worker token: that is meant for another server, and would stop a local one.
+std::vector<char*> environment() {
+  std::vector<char*> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("GEOSWEEP_WORKER_TOKEN=")) entries.push_back(*entry);
+  }
+  entries.push_back(nullptr);
+  return entries;
+}
+
 void redirect(posix_spawn_file_actions_t& actions, int source, int target) {
   if (source < 0) {
     posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0);
@@ -80,7 +90,8 @@ Child::Child(std::string_view program, const std::vector<std::string>& arguments
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   if (group == Group::kOwn) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const int error = posix_spawnp(&pid_, argv[0], &actions, &attributes, argv.data(), environ);
+  const int error =
+      posix_spawnp(&pid_, argv[0], &actions, &attributes, argv.data(), environment().data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw failure(std::format("cannot start {}: {}", argv[0], std::strerror(error)));

@@ -141,7 +141,7 @@ void Cluster::stop_workers() {
   for (Member& worker : workers_) worker.child->signal(SIGTERM);
   const auto deadline = Clock::now() + kStopPatience;
   for (Member& worker : workers_) {
-    while (!worker.child->wait_for(20ms) && Clock::now() < deadline && interrupt_count() < 2) {
+    while (!worker.child->wait_for(20ms) && Clock::now() < deadline && !interrupted_again()) {
     }
     worker.child->signal(SIGKILL);
   }

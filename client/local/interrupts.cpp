@@ -3,20 +3,31 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <cstdint>
+#include <ctime>
 
 namespace geosweep {
 namespace {
 
 constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
 
-std::atomic<int> count = 0;
-std::atomic<int> last_signal = 0;
+std::atomic<int> first_signal = 0;
+std::atomic<int64_t> first_ms = 0;
+std::atomic<bool> insists = false;
 int catchers = 0;
 std::array<struct sigaction, kSignals.size()> earlier_actions;
 
+// `timeout` and a closing terminal each signal twice, which is not a person insisting.
 void record(int signal) {
-  last_signal = signal;
-  ++count;
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  const int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+  if (first_signal == 0) {
+    first_ms = now_ms;
+    first_signal = signal;
+  } else if (signal == SIGINT && now_ms - first_ms > 300) {
+    insists = true;
+  }
 }
 
 }  // namespace
@@ -40,10 +51,10 @@ CatchInterrupts::~CatchInterrupts() {
   for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &earlier_actions[i], nullptr);
 }
 
-int interrupt_count() { return count; }
+bool interrupted_again() { return insists; }
 
 void throw_if_interrupted() {
-  if (count > 0) throw Interrupted(last_signal);
+  if (first_signal != 0) throw Interrupted(first_signal);
 }
 
 }  // namespace geosweep

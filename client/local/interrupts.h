@@ -15,7 +15,7 @@ class Interrupted : public std::exception {
   int signal_;
 };
 
-// While one exists, SIGINT, SIGTERM and SIGHUP are counted instead of ending the process. Under
+// While one exists, SIGINT, SIGTERM and SIGHUP are noted instead of ending the process. Under
 // nohup, SIGHUP stays ignored.
 class CatchInterrupts {
  public:
@@ -25,7 +25,8 @@ class CatchInterrupts {
   CatchInterrupts& operator=(const CatchInterrupts&) = delete;
 };
 
-int interrupt_count();
 void throw_if_interrupted();
+// True after a second Ctrl-C.
+bool interrupted_again();
 
 }  // namespace geosweep

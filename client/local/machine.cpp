@@ -1,7 +1,11 @@
 #include "client/local/machine.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <format>
+#include <sstream>
 
 #include "client/local/child.h"
 #include "client/output/terminal.h"
@@ -41,6 +45,19 @@ bool has_gpu() {
   } catch (const Error&) {
     return false;  // a build without the trainer
   }
+}
+
+bool is_runnable(const std::string& program) {
+  const auto runs = [](const std::filesystem::path& path) {
+    return access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path);
+  };
+  if (program.find('/') != std::string::npos) return runs(program);
+  const char* const variable = std::getenv("PATH");
+  std::istringstream folders(variable == nullptr ? "/bin:/usr/bin" : variable);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (runs(std::filesystem::path(folder) / program)) return true;
+  }
+  return false;
 }
 
 int64_t default_workers(int64_t cores, int64_t threads, int64_t ranks_left, int64_t widest_run) {

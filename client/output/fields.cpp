@@ -76,6 +76,18 @@ Field parameter_field(const Params& params, const std::string& name) {
   return found == params.end() ? Field() : Field(found->second);
 }
 
+void insert_parameters(Record& record, size_t position, const std::vector<std::string>& names,
+                       const Params& params, In in) {
+  for (const std::string& name : names) {
+    const bool taken =
+        std::ranges::any_of(record, [&](const auto& field) { return field.first.name == name; });
+    record.insert(record.begin() + static_cast<ptrdiff_t>(position++),
+                  {{taken ? "params." + name : name, in}, parameter_field(params, name)});
+  }
+}
+
+std::string p_text(double p) { return p < 0.001 ? "<0.001" : std::format("{:.3f}", p); }
+
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 int64_t unix_ms_now() {

@@ -37,6 +37,14 @@ std::string assignments(const Params& params, const std::vector<std::string>& or
 // The parameter's value, or null where it does not apply.
 Field parameter_field(const Params& params, const std::string& name);
 
+// Gives each named parameter a column, before that at `position`. One whose name a column of the
+// record already has becomes "params.NAME".
+void insert_parameters(Record& record, size_t position, const std::vector<std::string>& names,
+                       const Params& params, In in);
+
+// "0.029", "<0.001".
+std::string p_text(double p);
+
 std::string first_line(const std::string& text);
 
 int64_t unix_ms_now();

@@ -104,12 +104,15 @@ std::string markdown_text(std::string_view text) {
   const auto in_word = [&](size_t at) {
     return at < plain.size() && std::isalnum(static_cast<unsigned char>(plain[at])) != 0;
   };
+  // Some readers take an escaped bracket for the start of a formula, so only a link's is escaped.
+  const std::string_view special =
+      plain.find("](") == std::string::npos ? "\\`*<>|&~$#" : "\\`*<>|&~$#[";
   std::string result;
   for (size_t at = 0; at < plain.size(); ++at) {
-    const char c = plain[at];
-    // Inside a word an underscore means nothing, and names are full of them.
+    const char c =
+        plain[at];  // Inside a word an underscore means nothing, and names are full of them.
     const bool marks = c == '_' ? !(at > 0 && in_word(at - 1) && in_word(at + 1))
-                                : std::string_view("\\`*[<>|&~$#").find(c) != std::string::npos;
+                                : special.find(c) != std::string::npos;
     if (marks) result += '\\';
     result += c;
   }

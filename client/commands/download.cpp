@@ -1,0 +1,114 @@
+// backup and export: files that come from the server.
+#include <format>
+
+#include "client/commands/commands.h"
+#include "client/local/interrupts.h"
+#include "client/output/terminal.h"
+#include "client/sweeps.h"
+#include "common/error.h"
+#include "common/files.h"
+#include "common/server_address.h"
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Destination {
+  std::string path;
+  bool force = false;
+
+  Option force_option() { return {"--force", "", "Replace the file if it exists", &force}; }
+};
+
+void check_destination(const Destination& destination) {
+  const fs::path path = fs::absolute(destination.path);
+  if (!fs::is_directory(path.parent_path())) {
+    throw bad_input(std::format("cannot write {}: its folder does not exist", destination.path));
+  }
+  if (!fs::exists(path)) return;
+  if (!fs::is_regular_file(path)) {
+    throw bad_input(std::format("{} is not a regular file; give a file's name", destination.path));
+  }
+  // Not even with --force: a server would go on writing to the file that this one replaced.
+  const fs::path real = fs::canonical(path);
+  if (real.filename().string().starts_with("results.db") &&
+      fs::exists(server_lock_path(real.parent_path()))) {
+    throw bad_input(std::format("{} is a server's own file; choose another", destination.path));
+  }
+  if (!destination.force) {
+    throw bad_input(std::format("{} exists; pass --force to replace it", destination.path));
+  }
+}
+
+// The file appears whole or not at all.
+template <typename Request, typename Response>
+int download(Session& session, Session::Stream<Request, Response> method, const Request& request,
+             const std::string& path) {
+  const CatchInterrupts interrupts;
+  uint64_t size = 0;
+  session.attempt([&] {
+    size = 0;
+    std::optional<AtomicFile> file;
+    // A full disk here is our failure, and must not pass for a server that cannot be reached.
+    const auto locally = [](const auto& work) {
+      try {
+        work();
+      } catch (const Error& error) {
+        throw failure(error.what());
+      }
+    };
+    locally([&] { file.emplace(path); });
+    session.read(method, request, [&](const Response& piece) {
+      throw_if_interrupted();
+      locally([&] { file->write(piece.chunk()); });
+      size += piece.chunk().size();
+    });
+    locally([&] { file->commit(); });
+  });
+  say(std::format("Wrote {} ({})", path, format_bytes(size)));
+  return 0;
+}
+
+}  // namespace
+
+Command backup_command() {
+  auto destination = std::make_shared<Destination>();
+  return {.name = "backup",
+          .summary = "Copy the results database, even while runs are writing to it",
+          .details =
+              "The copy is an SQLite file with every sweep and result, but without datasets "
+              "and checkpoints. To restore it, put it in a new folder as results.db.",
+          .examples = {"geosweep backup results-monday.db"},
+          .options = {{"FILE", "", "Where to write the copy", &destination->path, true},
+                      destination->force_option()},
+          .run = [destination](const Invocation& invocation) {
+            check_destination(*destination);
+            Session session(invocation.server);
+            return download(session, &Api::Backup, v1::BackupRequest(), destination->path);
+          }};
+}
+
+Command export_command() {
+  auto run = std::make_shared<std::string>();
+  auto destination = std::make_shared<Destination>();
+  return {.name = "export",
+          .summary = "Save a run's final weights",
+          .details =
+              "The built-in trainer keeps them, as safetensors, for runs with `keep_weights: "
+              "true`. For a custom trainer this is the checkpoint of its last step.",
+          .examples = {"geosweep export 3f9a --out model.safetensors"},
+          .options = {run_argument(run.get()),
+                      {"--out", "FILE", "Where to write them", &destination->path, true},
+                      destination->force_option()},
+          .run = [run, destination](const Invocation& invocation) {
+            check_destination(*destination);
+            Session session(invocation.server);
+            v1::ExportWeightsRequest request;
+            request.set_run(valid_utf8(*run));
+            return download(session, &Api::ExportWeights, request, destination->path);
+          }};
+}
+
+}  // namespace geosweep
