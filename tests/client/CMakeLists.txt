@@ -1,0 +1,4 @@
+add_subdirectory(sweep_file)
+
+geosweep_sources(sources .)
+geosweep_test(client_test SOURCES ${sources} LINK geosweep_client)
