@@ -15,6 +15,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# Else -pthread appears only from the second configuration on, and everything is compiled twice.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 
 add_link_options(-Wl,--as-needed)
 if(GEOSWEEP_SANITIZERS)

@@ -53,8 +53,13 @@ packages_of() {
 }
 
 # An environment's stamp lists what was asked for, and is written only after a complete install.
+# It may list more than this checkout wants, when a newer one shares the environment.
 is_current() {
-  [[ -f $envs/$1/.packages && $(<"$envs/$1/.packages") == "$(packages_of "$1")" ]]
+  local stamp=$envs/$1/.packages package
+  [[ -f $stamp ]] || return 1
+  while read -r package; do
+    [[ $'\n'$(<"$stamp")$'\n' == *$'\n'"$package"$'\n'* ]] || return 1
+  done < <(packages_of "$1")
 }
 
 install_environment() {

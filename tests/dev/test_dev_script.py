@@ -108,7 +108,7 @@ def test_an_installer_on_the_path_is_used_and_nothing_is_downloaded(machine, nam
     assert [call[0] for call in machine.calls()] == [name]
 
 
-def test_an_environment_is_touched_again_only_when_its_packages_change(machine):
+def test_an_environment_is_touched_again_only_when_it_lacks_a_package(machine):
     machine.dev("setup")
     packages = machine.checkout / "setup/environments/build.yml"
     packages.write_text(packages.read_text() + "# a remark\n")
@@ -119,6 +119,10 @@ def test_an_environment_is_touched_again_only_when_its_packages_change(machine):
     machine.dev("setup")
     assert machine.calls()[1][1] == "install"
     assert machine.calls()[1][-1] == "zstd=1.5"
+
+    shutil.copy(ROOT / "setup/environments/build.yml", packages)  # as in an older clone
+    machine.dev("setup")
+    assert len(machine.calls()) == 2
 
 
 def test_an_install_that_broke_off_starts_afresh(machine):
