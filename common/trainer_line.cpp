@@ -1,6 +1,7 @@
 #include "common/trainer_line.h"
 
 #include <boost/json/src.hpp>
+#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -58,6 +59,16 @@ std::optional<double> number_in(const json::value& value) {
   return std::nullopt;
 }
 
+// A field that can only be a number may also come formatted, as from f"{loss:.4f}".
+std::optional<double> number_meant(const json::value& value) {
+  const json::string* text = value.if_string();
+  if (text == nullptr) return number_in(value);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text->begin(), text->end(), number);
+  if (error != std::errc() || end != text->end()) return std::nullopt;
+  return number;
+}
+
 std::optional<double>* field_named(std::string_view name, TrainerLine& line) {
   if (name == "loss") return &line.loss;
   if (name == "grad_norm") return &line.grad_norm;
@@ -93,7 +104,7 @@ void add_field(std::string_view name, const json::value& value, ParsedLine& pars
       parsed.problem = "\"checkpoint\" must be a file's path";
     }
   } else if (std::optional<double>* field = field_named(name, *parsed.line)) {
-    *field = number_in(value);
+    *field = number_meant(value);
     if (!*field) parsed.problem = "\"" + std::string(name) + "\" must be a number";
   } else {
     add_metric(valid_utf8(name), value, parsed);
@@ -123,7 +134,7 @@ ParsedLine parse_trainer_line(std::string_view text) {
         object->contains("loss") || object->contains("val_loss") || object->contains("checkpoint");
     return refused(meant ? "it has no \"step\"" : "");
   }
-  const double step = number_in(*step_value).value_or(-1);
+  const double step = number_meant(*step_value).value_or(-1);
   if (!(step >= 0 && step <= kLargestStep) || step != std::floor(step)) {
     return refused("\"step\" must be a whole number, 0 or more");
   }

@@ -239,6 +239,7 @@ def test_the_cache_drops_the_longest_unused_dataset_but_none_in_use(cluster):
     trainers = script(cluster, READ_THE_DATASET)
     cluster.start_worker("--slots", 2, "--cache-size", 110_000, trainers=trainers)  # holds three
 
+    train_on(cluster, "a", corpora[0])
     paths = [train_on(cluster, *run) for run in zip(["held", "b", "c"], corpora, strict=False)]
     train_on(cluster, "b-again", corpora[1])
     paths.append(train_on(cluster, "d", corpora[3]))

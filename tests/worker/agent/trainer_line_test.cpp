@@ -46,11 +46,18 @@ TEST(TrainerLine, NonFiniteLossesSurviveEverySpelling) {
 TEST(TrainerLine, AStepIsAWholeNumberHoweverItIsWritten) {
   EXPECT_EQ(accepted(R"({"step": 0})").step, 0);
   EXPECT_EQ(accepted("\xEF\xBB\xBF {\"step\": 5e1} ").step, 50);
-  for (const char* step : {"-1", "1.5", "\"3\"", "null", "true", "NaN", "1e30"}) {
+  for (const char* step : {"-1", "1.5", "\"3rd\"", "null", "true", "NaN", "1e30"}) {
     const ParsedLine parsed = parse_trainer_line(std::format(R"({{"step": {}}})", step));
     EXPECT_FALSE(parsed.line) << step;
     EXPECT_THAT(parsed.problem, HasSubstr("whole number"));
   }
+}
+
+TEST(TrainerLine, OnlyKnownFieldsMayBeNumbersInQuotes) {
+  const TrainerLine line = accepted(R"({"step": "3", "lr": "6.0e-04", "commit": "1234"})");
+  EXPECT_EQ(line.step, 3);
+  EXPECT_EQ(line.lr, 6e-4);
+  EXPECT_THAT(line.metrics, testing::IsEmpty());
 }
 
 TEST(TrainerLine, TextBesideTheNumbersGoesToTheLogAndCostsThemNothing) {
@@ -65,7 +72,7 @@ TEST(TrainerLine, ANearMissIsExplainedAndOtherOutputIsNot) {
   EXPECT_THAT(parse_trainer_line("{'step': 1}").problem, HasSubstr("json.dumps"));
   EXPECT_THAT(parse_trainer_line(R"({"step": 1, "lo)").problem, HasSubstr("not valid JSON"));
   EXPECT_THAT(parse_trainer_line(R"({"iter": 1, "loss": 2})").problem, HasSubstr("no \"step\""));
-  EXPECT_THAT(parse_trainer_line(R"({"step": 1, "loss": "2"})").problem, HasSubstr("a number"));
+  EXPECT_THAT(parse_trainer_line(R"({"step": 1, "loss": "n/a"})").problem, HasSubstr("a number"));
   for (const char* text : {"", "step 1", "[1]", "{}", R"({"config": 1})"}) {
     EXPECT_EQ(parse_trainer_line(text).problem, "");
   }
