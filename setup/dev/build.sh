@@ -41,7 +41,7 @@ build_trainer_alone() {
   local folder=build-trainer
   use_toolchain
   if [[ ! -f $folder/build.ninja ]]; then
-    cmake -S worker/trainer -B "$folder" -G Ninja --log-level=WARNING --no-warn-unused-cli \
+    cmake -S worker/trainer -B "$folder" -G Ninja --log-level=WARNING -Wno-unused-cli \
       --toolchain "$root/setup/cmake/toolchain.cmake" \
       -DCMAKE_DISABLE_FIND_PACKAGE_gRPC=ON >&2
   fi
