@@ -51,6 +51,9 @@ build_trainer_alone() {
 command_build() {
   if [[ ${1:-} == --sanitize ]]; then
     build sanitize "${@:2}"
+  elif [[ ${1:-} == --trainer-alone ]]; then
+    need_environments build
+    with_lock "$build_lock" build_trainer_alone
   elif (($#)); then
     build tests "$@"
   else

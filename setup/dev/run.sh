@@ -1,23 +1,24 @@
 # The commands that run what was built: the demo, the tests and the benchmarks.
 
 command_demo() {
-  local word previous='' folder=.geosweep
-  for word; do
-    [[ $previous != --dir && $word != --dir=* ]] || folder=${word#--dir=}
-    previous=$word
-  done
+  local dir=$root/.geosweep geosweep
+  (($# <= 1)) && [[ ${1:-} != -* ]] || die "usage: ./dev demo [DIR]" 2
+  (($# == 0)) || dir=$(cd "$caller" && realpath -m "$1")
   build_programs
-  build/bin/geosweep run examples/demo.yaml --yes "$@"
-  build/bin/geosweep report demo --dir "$folder" --out "$folder/demo.html"
-  printf '\nOpen the report, with its plots, in a browser:\n  file://%s\n' "$(realpath "$folder/demo.html")"
-  cat <<'TEXT'
+  build/bin/geosweep run examples/demo.yaml --dir "$dir" --yes
+  build/bin/geosweep report demo --dir "$dir" --out "$dir/demo.html"
+
+  printf -v geosweep %q "$(realpath --relative-base="$caller" build/bin/geosweep)"
+  printf -v dir %q "$(realpath --relative-base="$caller" "$dir")"
+  cat <<TEXT
 
 Runs this short show the tool. They do not test the paper, whose smallest model has 125 million
 parameters and trains for 50,000 steps.
 
-The results are in .geosweep, and running the demo again reuses them. From the checkout, try:
-  build/bin/geosweep runs demo
-  build/bin/geosweep query "SELECT norm, decay, seed, val_loss FROM runs ORDER BY val_loss"
+The report, with every curve: $dir/demo.html
+Running the demo again reuses its results. To look into them:
+  $geosweep runs demo --dir $dir
+  $geosweep query --dir $dir "SELECT norm, decay, seed, val_loss FROM runs"
 TEXT
 }
 

@@ -74,11 +74,12 @@ def test_the_build_packs_a_few_megabytes_of_real_text(name, phrase):
 @pytest.mark.timeout(1800)
 def test_the_demo_prints_seven_arms_of_three_seeds_and_reuses_them(cluster):
     def demo():
-        command = [ROOT / "dev", "demo", "--dir", cluster.state_dir]
+        command = [ROOT / "dev", "demo", cluster.state_dir]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
     output = demo()
     assert "do not test the paper" in output
+    assert "demo.html" in output and (cluster.state_dir / "demo.html").exists()
     assert len(re.findall(r"^\s*(pre|post|deepnorm|sandwich|geonorm/\w+)\s+\d", output, re.M)) == 7
     assert [row["n"] for row in cluster.json("compare", "demo")] == [3] * 7
     assert demo() == output
