@@ -16,8 +16,12 @@ int main(int argc, char** argv) {
       {{"Start",
         {run_command(), plan_command(), submit_command(), dataset_command(), params_command()}},
        {"Follow",
-        {status_command(), wait_command(), runs_command(), show_command(), logs_command()}},
-       {"Get the answer", {compare_command(), spikes_command(), curve_command(), query_command()}},
-       {"Operate", {workers_command()}}},
+        {status_command(), watch_command(), wait_command(), runs_command(), show_command(),
+         logs_command()}},
+       {"Get the answer",
+        {compare_command(), report_command(), spikes_command(), curve_command(), query_command(),
+         export_command()}},
+       {"Control", {pause_command(), resume_command(), cancel_command(), retry_command()}},
+       {"Operate", {workers_command(), drain_command(), backup_command()}}},
       argc, argv);
 }

@@ -18,6 +18,7 @@ Command show_command();
 Command logs_command();
 
 Command compare_command();
+Command report_command();
 Command curve_command();
 Command spikes_command();
 Command query_command();

@@ -27,3 +27,7 @@ dependencies:
   - simdjson=4.6
   - pcre2=10.47
   - zlib=1.3
+  # The report embeds this package's plotly.min.js. Nothing runs the Python that comes with it,
+  # which is the test environment's version so that it is fetched once.
+  - plotly=7.1.0
+  - python=3.12

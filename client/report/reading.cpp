@@ -1,0 +1,146 @@
+#include "client/report/reading.h"
+
+#include <algorithm>
+#include <format>
+#include <set>
+
+#include "client/comparison.h"
+#include "client/sweeps.h"
+#include "common/rpc/convert.h"
+#include "common/text.h"
+
+namespace geosweep {
+namespace {
+
+// A sweep whose runs end faster than it can be read is provisional anyway.
+constexpr int kReadings = 5;
+
+std::string sql_text(std::string_view text) {
+  std::string literal = "'";
+  for (const char c : text) literal.append(c == '\'' ? 2 : 1, c);
+  return literal + "'";
+}
+
+std::vector<Params> select(Session& session, const std::string& sql) {
+  v1::QueryRequest request;
+  request.set_sql(sql);
+  const std::vector<v1::QueryResponse> pieces = session.collect(&Api::Query, request);
+  std::vector<Params> rows;
+  for (const v1::QueryResponse& piece : pieces) {
+    for (const v1::Row& values : piece.rows()) {
+      Params& row = rows.emplace_back();
+      for (int i = 0; i < values.values_size(); ++i) {
+        row[pieces.front().columns(i)] = rpc::from_proto(values.values(i));
+      }
+    }
+  }
+  return rows;
+}
+
+bool same_results(const v1::Sweep& a, const v1::Sweep& b) {
+  return a.submitted_ms() == b.submitted_ms() && a.runs() == b.runs() &&
+         runs_left(a) == runs_left(b);
+}
+
+}  // namespace
+
+Standing read_standing(Session& session, const v1::CompareArmsRequest& request) {
+  v1::GetSweepRequest with_spec;
+  with_spec.set_sweep(request.sweep());
+  with_spec.set_with_spec(true);
+  v1::CompareArmsRequest by_cell = request;
+  by_cell.set_overall(false);
+
+  for (int reading = 1;; ++reading) {
+    const v1::GetSweepResponse sweep = session.call(&Api::GetSweep, with_spec);
+    Standing standing{.sweep = sweep.sweep(),
+                      .spec = sweep.spec(),
+                      .runs = list_runs(session, request.sweep()),
+                      .by_cell = compare_arms(session, by_cell)};
+    if (request.overall()) standing.overall = compare_arms(session, request);
+    if (reading == kReadings || same_results(standing.sweep, get_sweep(session, request.sweep()))) {
+      return standing;
+    }
+  }
+}
+
+std::map<std::string, std::vector<Stretch>> read_bands(
+    Session& session, const std::vector<std::string>& run_ids,
+    const std::map<std::string, size_t>& limits) {
+  // Whole curves: the server thins each at steps of its own, and those cannot be averaged.
+  v1::ReadCurvesRequest request;
+  // It refuses a first name that a finished run never printed, unless that is "loss".
+  request.add_names("loss");
+  for (const auto& [name, limit] : limits) {
+    if (name != "loss") request.add_names(name);
+  }
+  std::map<std::string, std::vector<std::vector<CurvePoint>>> curves;
+  for (size_t run = 0; run < run_ids.size(); ++run) {
+    request.set_run(run_ids[run]);
+    for (const v1::ReadCurvesResponse& piece : session.collect(&Api::ReadCurves, request)) {
+      std::vector<std::vector<CurvePoint>>& seeds = curves[piece.name()];
+      seeds.resize(run_ids.size());
+      for (int i = 0; i < piece.steps_size(); ++i) {
+        seeds[run].push_back({piece.steps(i), piece.values(i)});
+      }
+    }
+  }
+  std::map<std::string, std::vector<Stretch>> bands;
+  for (const auto& [name, limit] : limits) bands[name] = band_of(curves[name], limit);
+  return bands;
+}
+
+std::vector<Params> read_layers(Session& session, const std::vector<std::string>& run_ids,
+                                size_t snapshots) {
+  std::vector<std::string> literals(run_ids.size());
+  std::ranges::transform(run_ids, literals.begin(), sql_text);
+  const std::string runs = join(literals, ", ");
+  const std::vector<Params> steps =
+      select(session, std::format("SELECT step FROM metrics WHERE run_id IN ({}) AND name GLOB "
+                                  "'layer/[0-9]*' GROUP BY step HAVING count(DISTINCT run_id) = {} "
+                                  "ORDER BY step DESC",
+                                  runs, run_ids.size()));
+  if (steps.empty()) return {};
+
+  std::vector<std::string> chosen;
+  for (size_t i = 0; i < snapshots; ++i) {
+    const size_t index = i * (steps.size() - 1) / std::max<size_t>(snapshots - 1, 1);
+    chosen.push_back(to_text(steps[index].at("step")));
+  }
+  std::string columns;
+  for (const char* name : {"radius", "angle", "clamped", "grad_norm"}) {
+    columns += std::format(", avg({0}) {0}_mean, min({0}) {0}_low, max({0}) {0}_high", name);
+  }
+  return select(session, std::format("SELECT step, layer{} FROM layers WHERE run_id IN ({}) AND "
+                                     "step IN ({}) GROUP BY step, layer ORDER BY step, layer",
+                                     columns, runs, join(chosen, ", ")));
+}
+
+std::vector<Params> read_machines(Session& session, const std::string& sweep) {
+  return select(session, std::format(R"sql(
+    SELECT code, coalesce(nullif(device_model, ''), device) AS device, threads,
+      count(DISTINCT run_id) AS runs
+    FROM (
+      SELECT *, min(start_step) OVER (
+        PARTITION BY run_id ORDER BY attempt ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
+      ) AS redone_from
+      FROM sweep_runs JOIN attempts USING (run_id) WHERE sweep = {})
+    WHERE redone_from IS NULL OR redone_from > start_step
+    GROUP BY 1, 2, 3 ORDER BY runs DESC)sql",
+                                     sql_text(sweep)));
+}
+
+std::map<std::string, Dataset> read_datasets(Session& session, const std::vector<v1::Run>& runs) {
+  std::set<std::string> hashes;
+  for (const v1::Run& run : runs) hashes.insert(run.dataset_hash());
+  std::map<std::string, Dataset> datasets;
+  const auto known = session.call(&Api::ListDatasets, v1::ListDatasetsRequest());
+  for (const v1::NamedDataset& named : known.datasets()) {
+    if (hashes.contains(named.dataset().hash())) {
+      datasets.emplace(named.dataset().hash(), rpc::from_proto(named.dataset()));
+    }
+  }
+  return datasets;
+}
+
+}  // namespace geosweep
