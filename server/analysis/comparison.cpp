@@ -324,6 +324,7 @@ class Table {
       }
     }
     std::vector<std::string> gaps;
+    gaps.reserve(places.size());
     for (const auto& [what, where] : places) {
       gaps.push_back(where.front().empty() ? what : what + " at " + listed(where));
     }

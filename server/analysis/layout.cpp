@@ -147,6 +147,7 @@ Error bad_baseline(const Params& wanted, const std::vector<Params>& arms,
                    const std::vector<size_t>& matches) {
   std::vector<std::string> choices;
   const size_t count = matches.empty() ? arms.size() : matches.size();
+  choices.reserve(kChoicesShown + 1);
   for (size_t i = 0; i < std::min(count, kChoicesShown); ++i) {
     choices.push_back(as_assignments(arms[matches.empty() ? i : matches[i]]));
   }

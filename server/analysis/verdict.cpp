@@ -92,6 +92,7 @@ std::string findings(const CellResult& cell, const ArmResult& baseline, Goal goa
     if (!arm.is_baseline) groups[finding_for(arm, goal)].push_back(&arm);
   }
   std::vector<std::string> clauses;
+  clauses.reserve(groups.size());
   for (const auto& [finding, arms] : groups) {
     clauses.push_back(clause(finding, arms, groups.size() == 1));
   }

@@ -160,14 +160,16 @@ class Collector : public prometheus::Collectable {
 }  // namespace
 
 struct MetricsExporter::State {
+  State(std::shared_ptr<Collector> source, const std::string& address)
+      : collector(std::move(source)), exposer(address) {}
+
   std::shared_ptr<Collector> collector;
   prometheus::Exposer exposer;
 };
 
 MetricsExporter::MetricsExporter(const std::string& address, const Folders& folders, Live& live) {
   try {
-    state_.reset(
-        new State{std::make_shared<Collector>(folders, live), prometheus::Exposer(address)});
+    state_ = std::make_unique<State>(std::make_shared<Collector>(folders, live), address);
   } catch (const std::runtime_error&) {
     throw failure(
         std::format("cannot serve /metrics on {}: the port is in use, or the address is "

@@ -111,6 +111,12 @@ std::map<RunKey, std::string> reasons_by_run(const std::vector<Wait>& waits) {
   return reasons;
 }
 
+std::string why_no_weights(const RunRow& run) {
+  if (run.state != RunState::kSucceeded) return std::format("its state is {}", name_of(run.state));
+  if (run.trainer != kBuiltinTrainer) return "its trainer printed no checkpoint at the last step";
+  return "train it again with `keep_weights: true` and a new `revision`";
+}
+
 // Runs a function at the end of a scope, however that comes.
 template <typename Function>
 class AtExit {
@@ -340,7 +346,8 @@ grpc::Status ReadService::ReadDataset(grpc::ServerContext* context,
                                     counted(file.size(), "token")));
       }
       const int64_t count = std::min(request->tokens(), file.size() - offset);
-      if ((tokens_decoded += count) <= kMostTokensDecoded) {
+      tokens_decoded += count;
+      if (tokens_decoded <= kMostTokensDecoded) {
         std::vector<int64_t> tokens(static_cast<size_t>(count));
         file.read(offset, tokens);
         response->add_texts(vocabulary.decode(tokens));
@@ -375,11 +382,8 @@ grpc::Status ReadService::ExportWeights(grpc::ServerContext* context,
     const RunRow run = reader.run(request->run());
     const std::vector<Checkpoint> checkpoints = reader.checkpoints(run.key);
     if (checkpoints.empty() || checkpoints.back().step < run.steps) {
-      throw not_found(std::format(
-          "run {} has no final weights: {}", run.id.str(),
-          run.state != RunState::kSucceeded ? std::format("its state is {}", name_of(run.state))
-          : run.trainer == kBuiltinTrainer  ? "train it with `keep_weights: true`"
-                                           : "its trainer printed no checkpoint at the last step"));
+      throw not_found(
+          std::format("run {} has no final weights: {}", run.id.str(), why_no_weights(run)));
     }
     const Checkpoint& last = checkpoints.back();
     send_chunks(*writer, folders_.checkpoint(run.id, last.attempt, last.step),
