@@ -8,12 +8,13 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <functional>
 #include <set>
 #include <vector>
 
-#include "tests/bench/timing.h"
+#include "tests/bench/quartile.h"
 #include "worker/trainer/kernels/geonorm.h"
 #include "worker/trainer/process.h"
 
@@ -32,8 +33,10 @@ struct Contender {
 };
 
 double time_once(const Contender& contender, const at::Tensor& dy) {
-  return milliseconds_of(
-      [&] { torch::autograd::grad({contender.forward()}, contender.inputs, {dy}); });
+  using Clock = std::chrono::steady_clock;
+  const auto start = Clock::now();
+  torch::autograd::grad({contender.forward()}, contender.inputs, {dy});
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
 // Prints a table, and returns the fused operator's median ratio to the baseline.

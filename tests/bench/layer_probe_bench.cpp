@@ -5,18 +5,27 @@
 #include <ATen/ops/randint.h>
 
 #include <cstdio>
+#include <ctime>
 #include <vector>
 
-#include "tests/bench/timing.h"
+#include "tests/bench/quartile.h"
 #include "worker/trainer/model/decoder.h"
 #include "worker/trainer/process.h"
 
 namespace geosweep {
 namespace {
 
-constexpr int64_t kVocabulary = 256, kEvalWindows = 8;
+constexpr int64_t kVocabulary = 256;
 constexpr int kRounds = 31;
 constexpr double kTargetPercent = 2;
+
+// On one thread this is the elapsed time, less what other programs took.
+template <typename Work>
+double processor_time_of(Work work) {
+  const std::clock_t start = std::clock();
+  work();
+  return static_cast<double>(std::clock() - start);
+}
 
 double recording_percent(const char* size) {
   const Config config = make_config({{"dataset", "x"}, {"model_size", size}, {"norm", "geonorm"}});
@@ -24,19 +33,20 @@ double recording_percent(const char* size) {
   const Decoder model(config, kVocabulary, weights);
   const at::Tensor batch =
       at::randint(kVocabulary, {config.batch_size, config.seq_len + 1}, at::kLong);
+  const int64_t windows = Probe::sample_size(config);
   const auto evaluate = [&](bool record) {
     const at::NoGradGuard no_grad;
-    Probe probe(kEvalWindows, config.seq_len);
-    probe.advance(kEvalWindows);
-    model.total_loss(batch.narrow(0, 0, kEvalWindows), record ? &probe : nullptr);
+    Probe probe(config, windows);
+    probe.advance(windows);
+    model.total_loss(batch.narrow(0, 0, windows), record ? &probe : nullptr);
   };
 
   std::vector<double> percents;
   for (int round = 0; round < kRounds; ++round) {
-    const double step = milliseconds_of([&] { model.total_loss(batch).backward(); });
+    const double step = processor_time_of([&] { model.total_loss(batch).backward(); });
     evaluate(false);  // so that both timings meet the same cache
-    const double with = milliseconds_of([&] { evaluate(true); });
-    const double without = milliseconds_of([&] { evaluate(false); });
+    const double with = processor_time_of([&] { evaluate(true); });
+    const double without = processor_time_of([&] { evaluate(false); });
     percents.push_back(100 * (with - without) / (step + without));
   }
   std::printf("%-6s recording adds %.2f%% to a step and its evaluation (quartiles %.2f to %.2f)\n",

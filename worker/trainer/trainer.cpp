@@ -58,7 +58,7 @@ std::optional<StepResult> Trainer::train_step(int64_t step, const std::function<
 Evaluation Trainer::evaluate(const std::function<void()>& on_progress) const {
   const at::NoGradGuard no_grad;
   const at::Tensor total = zero_sum(weights_.device());
-  Probe probe(std::ssize(val_offsets_), config_.seq_len);
+  Probe probe(config_, std::ssize(val_offsets_));
   for (const Offsets part : micro_batches(val_offsets_)) {
     total.add_(total_loss(val_tokens_, part, probe.advance(std::ssize(part)) ? &probe : nullptr));
     on_progress();

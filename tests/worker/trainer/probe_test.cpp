@@ -17,7 +17,7 @@ TEST(Probe, ChangesNoBitOfTheLoss) {
         {{"dataset", "text"}, {"model_size", "micro"}, {"seq_len", int64_t{8}}, {"norm", norm}});
     Weights weights(1, at::kCPU);
     const Decoder model(config, 32, weights);
-    Probe probe(3, 8);
+    Probe probe(config, 3);
     ASSERT_TRUE(probe.advance(3));
     EXPECT_TRUE(model.total_loss(windows, &probe).equal(model.total_loss(windows))) << norm;
     EXPECT_GT(probe.means(3).at("angle"), 0) << norm;
@@ -25,7 +25,8 @@ TEST(Probe, ChangesNoBitOfTheLoss) {
 }
 
 TEST(Probe, SamplesEvenlySpacedWindowsAcrossBatches) {
-  Probe probe(100, 256);  // room for four: 0, 25, 50 and 75
+  const Config config = make_config({{"dataset", "text"}, {"seq_len", int64_t{256}}});
+  Probe probe(config, 100);  // room for four: 0, 25, 50 and 75
   int sampled_batches = 0;
   for (const at::Tensor& batch : at::arange(100).split(7)) {
     if (!probe.advance(batch.size(0))) continue;

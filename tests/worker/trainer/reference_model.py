@@ -192,7 +192,7 @@ class Model(nn.Module):
                 scaled = weight[2 * recipe.width :] if name.endswith("qkv") else weight
                 scaled *= (8 * recipe.layers) ** -0.25
             elif recipe.norm != "post" and name.endswith("output"):
-                weight /= math.sqrt(2 * recipe.layers)
+                weight.div_(math.sqrt(2 * recipe.layers))
 
     def forward(self, tokens: np.ndarray, offsets: Any) -> Tensor:
         """The mean loss. `states` keeps what entered the first block and left each one."""
@@ -243,7 +243,7 @@ def train(model: Model, tokens: np.ndarray) -> list[Step]:
         optimizer.zero_grad()
         loss = model(tokens, batch_offsets(len(tokens), recipe, step))
         loss.backward()
-        gradients = {name: w.grad.clone() for name, w in model.named_parameters()}
+        gradients = {n: w.grad.clone() for n, w in model.named_parameters() if w.grad is not None}
         norm = nn.utils.clip_grad_norm_(model.parameters(), recipe.grad_clip or math.inf)
         optimizer.step()
         steps.append(Step(loss.item(), norm.item(), lr, gradients))

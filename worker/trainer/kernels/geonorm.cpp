@@ -74,16 +74,11 @@ at::Tensor geonorm(const at::Tensor& x, const at::Tensor& s, GeoNormStep step) {
                              double{step.clamp});
 }
 
-TangentPart tangent_of(const at::Tensor& x, const at::Tensor& s) {
+at::Tensor geonorm_reference(const at::Tensor& x, const at::Tensor& s, GeoNormStep step) {
   const at::Tensor radius = row_lengths(x).clamp_min(kMinRadius);
   const at::Tensor v = s - (x * s).sum(-1, /*keepdim=*/true) / radius.square() * x;
-  return {v, row_lengths(v) / radius};
-}
-
-at::Tensor geonorm_reference(const at::Tensor& x, const at::Tensor& s, GeoNormStep step) {
-  const auto [v, ratio] = tangent_of(x, s);
   // The floor makes sin θ / r take its limit at v = 0, in the gradient too.
-  const at::Tensor r = ratio.clamp_min(1e-12);
+  const at::Tensor r = (row_lengths(v) / radius).clamp_min(1e-12);
   const at::Tensor theta = step.size * r.clamp_max(step.clamp);
   return theta.cos() * x + theta.sin() / r * v;
 }

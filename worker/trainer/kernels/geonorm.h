@@ -14,12 +14,6 @@ at::Tensor geonorm(const at::Tensor& x, const at::Tensor& s, GeoNormStep step);
 // The paper's equations in ordinary tensor operations, differentiated by autograd.
 at::Tensor geonorm_reference(const at::Tensor& x, const at::Tensor& s, GeoNormStep step);
 
-// v, the part of s that is tangent to x's sphere, and r = |v| / |x| as (..., 1).
-struct TangentPart {
-  at::Tensor v, ratio;
-};
-TangentPart tangent_of(const at::Tensor& x, const at::Tensor& s);
-
 // The length of each row, as (..., 1).
 at::Tensor row_lengths(const at::Tensor& x);
 

@@ -71,7 +71,10 @@ class GeoNorm : public Norm {
   }
 
   NamedTensors observe(const Config& config, const Tensor& x, const Tensor& s) const override {
-    return {{"clamped", tangent_of(x, s).ratio > config.clamp}};
+    const Tensor xx = row_lengths(x).clamp_min(kMinRadius).square();
+    const Tensor m = (x * s).sum(-1, /*keepdim=*/true) / xx;
+    const Tensor r2 = row_lengths(s).square() / xx - m.square();
+    return {{"clamped", r2 > config.clamp * config.clamp}};
   }
 
   static double decay(const Config& config, int64_t block) {

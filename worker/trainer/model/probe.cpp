@@ -9,14 +9,19 @@
 namespace geosweep {
 namespace {
 
-constexpr int64_t kSampleTokens = 1024;
-
 at::Tensor lengths(const at::Tensor& x) { return row_lengths(x).to(at::kDouble); }
 
 }  // namespace
 
-Probe::Probe(int64_t windows, int64_t seq_len)
-    : stride_((windows - 1) / std::max<int64_t>(1, kSampleTokens / seq_len) + 1) {}
+Probe::Probe(const Config& config, int64_t windows)
+    : stride_((windows - 1) / sample_size(config) + 1) {}
+
+// A step's cost grows with the square of the width and a sampled token's only with the width, so a
+// wider model gets a larger sample for the same share of its time.
+int64_t Probe::sample_size(const Config& config) {
+  const int64_t tokens = std::max<int64_t>(512, 8 * config.width);
+  return std::max<int64_t>(1, tokens / config.seq_len);
+}
 
 bool Probe::advance(int64_t windows) {
   first_ = (stride_ - seen_ % stride_) % stride_;

@@ -6,14 +6,19 @@
 #include <map>
 #include <string>
 
+#include "common/parameters.h"
+
 namespace geosweep {
 
-// Means of per-token numbers in each block, over one evaluation. It looks at about 1,024 tokens, in
-// evenly spaced windows, so its cost does not grow with the evaluation. It only ever reads.
+// Means of per-token numbers in each block, over one evaluation. It looks at a sample of evenly
+// spaced windows, so its cost does not grow with the evaluation. It only ever reads.
 class Probe {
  public:
-  // The evaluation has `windows` sequences of `seq_len` tokens.
-  Probe(int64_t windows, int64_t seq_len);
+  // The evaluation has `windows` sequences.
+  Probe(const Config& config, int64_t windows);
+
+  // The most windows in a sample.
+  static int64_t sample_size(const Config& config);
 
   // Moves on to the next `windows` of them. False if the sample has none of those.
   bool advance(int64_t windows);
