@@ -17,16 +17,19 @@ namespace {
 
 constexpr size_t kSampleSize = 8 << 10;
 
-// Text may hold a stray control character, but no NUL, and not many.
-bool is_binary(std::string_view head) {
-  const auto controls = std::ranges::count_if(head, [](uint8_t byte) {
-    return byte < 0x20 && (byte < '\b' || byte > '\r') && byte != '\x1B';
-  });
-  return head.find('\0') != std::string_view::npos || controls > 2 + std::ssize(head) / 20;
-}
-
 bool starts_as_utf8(std::string_view head) {
   return head.empty() || !find_invalid_utf8(head.substr(0, character_start(head, head.size() - 1)));
+}
+
+bool is_control(uint8_t byte) {
+  return byte < 0x20 && (byte < '\b' || byte > '\r') && byte != '\x1B';
+}
+
+// Text may hold stray control characters, and UTF-8 even a few NULs, but not many.
+bool is_binary(std::string_view head) {
+  const auto nuls = std::ranges::count(head, '\0');
+  return nuls > 4 || (nuls > 0 && !starts_as_utf8(head)) ||
+         std::ranges::count_if(head, is_control) > 2 + std::ssize(head) / 20;
 }
 
 bool is_web_page(std::string_view head) {
@@ -53,7 +56,12 @@ Format format_of(Input& input) {
   }
   if (is_web_page(start) && !has_suffix(name, {".html", ".htm", ".xhtml"})) return Format::kWebPage;
   const bool binary = is_binary(head);
-  if (head.starts_with("PAR1") && binary) return Format::kParquet;
+  if (head.starts_with("PAR1") && std::ranges::any_of(head, is_control)) return Format::kParquet;
+  if (head.starts_with("GSVOCAB\n")) {
+    throw bad_input(std::format(
+        "{}: this is part of a geosweep dataset; give its train.bin and val.bin, with --tokenizer",
+        name));
+  }
   if (has_token_header(head)) return Format::kTokens;
   if (names_tokens(name) && (binary || !starts_as_utf8(head))) return Format::kTokens;
   if (has_suffix(name, {".parquet", ".zip", ".tar", ".tgz"})) {

@@ -9,6 +9,7 @@
 #include "client/import/json_scanner.h"
 #include "client/import/text_encoding.h"
 #include "common/error.h"
+#include "common/text.h"
 
 namespace geosweep {
 namespace {
@@ -47,7 +48,7 @@ simdjson::simdjson_result<dom::element> parse(std::string_view json) {
   return parsed;
 }
 
-Error malformed(simdjson::error_code code) {
+Error malformed(simdjson::error_code code, std::string_view json) {
   switch (code) {
     case simdjson::UTF8_ERROR:
       return bad_input("malformed JSON: it is not UTF-8");
@@ -58,7 +59,9 @@ Error malformed(simdjson::error_code code) {
     case simdjson::STRING_ERROR:
       return bad_input("malformed JSON: a string holds a bad escape or half a surrogate pair");
     default:
-      return bad_input("malformed JSON");
+      if (json.find("}\r{") != kNowhere)
+        return bad_input("malformed JSON: its lines end in a bare CR");
+      return bad_input("malformed JSON in the record that starts " + in_quotes(json.substr(0, 40)));
   }
 }
 
@@ -100,7 +103,7 @@ bool passes_filters(dom::object record, RecordSelection& selection) {
 std::optional<std::string_view> text_of(std::string_view json, const std::string& field,
                                         RecordSelection& selection) {
   dom::element parsed;
-  if (const auto code = parse(json).get(parsed)) throw malformed(code);
+  if (const auto code = parse(json).get(parsed)) throw malformed(code, json);
   dom::object record;
   if (parsed.get(record)) throw bad_input("a record must be a JSON object");
   if (!passes_filters(record, selection)) return std::nullopt;
@@ -222,6 +225,7 @@ class JsonFile {
       dom::object record;
       if (parse(json).get(record)) continue;
       add_string_fields(record, "", fields);
+      if (record["text"].is_null()) fields.emplace_back("text");
       chosen_ = true;
     }
     if (chosen_) set_field(selection_.text_field(place_.str(), fields));
@@ -261,7 +265,8 @@ class JsonFile {
 
   static std::string_view unescape_next(Input& string) {
     std::string_view text;
-    if (const auto code = parse(JsonScanner::next_part(string)).get(text)) throw malformed(code);
+    if (const auto code = parse(JsonScanner::next_part(string)).get(text))
+      throw malformed(code, "");
     return text;
   }
 

@@ -3,6 +3,7 @@
 #include <clocale>
 #include <cmath>
 #include <format>
+#include <map>
 
 #include "client/import/importer.h"
 #include "client/import/tokenizer.h"

@@ -205,7 +205,7 @@ def test_html_that_is_named_so_is_text(tmp_path):
 
 
 def test_a_stray_binary_file_can_be_skipped_but_a_lost_shard_cannot(tmp_path):
-    write_all(tmp_path, FILES | {"corpus/figure.png": b"\x89PNG\0\0"})
+    write_all(tmp_path, FILES | {"corpus/figure.png": b"\x89PNG\0\0\0"})
     assert "corpus/figure.png" in refused(tmp_path, "corpus")
     dataset = imported(tmp_path, "corpus", "--skip-bad-records")
     assert (dataset.documents, dataset.manifest["skipped_records"]) == (DOCUMENTS, 1)

@@ -130,6 +130,11 @@ def test_a_bad_first_line_does_not_turn_json_lines_into_plain_text(tmp_path):
     assert "data:1: malformed JSON" in refused(tmp_path, "data")
 
 
+def test_a_null_text_in_the_first_record_does_not_choose_another_field(tmp_path):
+    write(tmp_path / "a.json", json.dumps([{"title": A, "text": None}, {"title": A, "text": B}]))
+    assert imported(tmp_path, "a.json", "--skip-bad-records").documents == [B]
+
+
 def test_text_that_only_starts_with_a_brace_is_text(tmp_path):
     write(tmp_path / "a.tex", "{\\bf Abstract}\n" + A)
     assert imported(tmp_path, "a.tex").documents == ["{\\bf Abstract}\n" + A]

@@ -67,6 +67,11 @@ def test_text_that_is_not_utf8_keeps_its_bytes_and_gets_a_warning(tmp_path):
     assert "a.txt:3: not UTF-8" in dataset.stderr
 
 
+def test_a_stray_nul_does_not_make_text_binary(tmp_path):
+    text = write(tmp_path / "a.txt", "an export left one\0 behind\n").read_bytes()
+    assert imported(tmp_path, "a.txt").tokens.tobytes() == text
+
+
 def test_a_nul_separates_documents_and_empty_ones_are_dropped(tmp_path):
     for name, text in {"a": "the first one", "b": "", "c": "the second"}.items():
         write(tmp_path / name, text)
