@@ -53,7 +53,7 @@ bool is_any(std::string_view text, std::initializer_list<std::string_view> words
   return std::ranges::find(words, text) != words.end();
 }
 
-std::optional<Value> parse_integer(std::string_view digits, int base) {
+std::optional<Value> parse_integer(const std::string& digits, int base) {
   int64_t number = 0;
   const char* end = digits.data() + digits.size();
   const auto read = std::from_chars(digits.data(), end, number, base);

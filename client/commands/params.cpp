@@ -70,7 +70,7 @@ void print_rows(const std::vector<Parameter>& parameters, Format format) {
   for (const Parameter& parameter : parameters) {
     table.add({parameter.name,
                type_name(parameter),
-               {parameter.fallback.constant, default_text(parameter)},
+               is_data(format) ? Field(parameter.fallback.constant) : default_text(parameter),
                text_field(parameter.fallback.description),
                accepted_text(parameter),
                list_field(choice_names(parameter)),

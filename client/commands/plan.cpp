@@ -146,7 +146,7 @@ void print_runs(const Preview& preview, Format format) {
 }
 
 std::string model_name(const Params& params) {
-  const std::string size = to_text(params.at("model_size"));
+  std::string size = to_text(params.at("model_size"));
   if (size != "custom") return size;
   return std::format("{}/{}/{}", to_text(params.at("layers")), to_text(params.at("heads")),
                      to_text(params.at("width")));
