@@ -125,6 +125,7 @@ void assign_arms(const SweepSpec& spec, Plan& plan) {
 }
 
 std::string arm_label(const Params& position, const std::vector<std::string>& by) {
+  const bool names_norm = contains(by, "norm") && position.contains("norm");
   std::vector<std::string> parts;
   for (const std::string& name : by) {
     const auto found = position.find(name);
@@ -132,6 +133,9 @@ std::string arm_label(const Params& position, const std::vector<std::string>& by
     const Value& value = found->second;
     const auto row = find_row(name);
     const Parameter* parameter = row ? &parameter_table()[*row] : nullptr;
+    // Beside a norm, a switch that is left at its default goes without saying.
+    const bool is_switch = parameter != nullptr && parameter->type == Parameter::Type::kBoolean;
+    if (names_norm && is_switch && value == parameter->fallback.constant) continue;
     const std::string text = parameter != nullptr ? value_text(*parameter, value) : to_text(value);
     // "sqrt" speaks for itself, where "0.5" and "default" do not.
     const bool is_name = std::holds_alternative<std::string>(value) && !text.empty() &&

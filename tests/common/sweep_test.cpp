@@ -151,6 +151,13 @@ TEST(Sweep, TheDefaultArmsDependOnWhetherNormVaries) {
               ElementsAre("norm"));
 }
 
+TEST(Sweep, ALabelWithANormLeavesOutSwitchesAtTheirDefault) {
+  EXPECT_THAT(arms_of(sweep("norm=pre,geonorm input_norm=false,true")),
+              ElementsAre("pre", "geonorm", "geonorm/input_norm=true"));
+  EXPECT_THAT(arms_of(sweep("norm=geonorm input_norm=false,true")),
+              ElementsAre("input_norm=false", "input_norm=true"));
+}
+
 TEST(Sweep, TheBaselineMustNameExactlyOneArm) {
   SweepSpec spec = sweep("norm=pre,geonorm decay=sqrt,linear");
   spec.compare_line = 9;
@@ -231,7 +238,8 @@ TEST(SweepLimits, LongValuesAndLongExclusionsAreBounded) {
 TEST(RunIdentity, IdsNeverChange) {
   EXPECT_EQ(id_of(""), "bc24f59069d08b26");
   EXPECT_EQ(id_of("model_size=125m norm=geonorm decay=sqrt seed=3 revision=b"), "f768aec85c31cdae");
-  EXPECT_EQ(plan_of(custom(sweep("steps=10 lr=1e-5 opt=muon"))).runs.at(0).id.str(), "cdfd2bf2102545ef");
+  EXPECT_EQ(plan_of(custom(sweep("steps=10 lr=1e-5 opt=muon"))).runs.at(0).id.str(),
+            "cdfd2bf2102545ef");
 }
 
 TEST(RunIdentity, WhatLeavesTheResultAloneLeavesTheIdAlone) {
