@@ -8,4 +8,4 @@ add_subdirectory(report)
 
 # CLI11 is slow to compile, so one file has it, and the tests do without.
 geosweep_program(geosweep SOURCES main.cpp command_line.cpp LINK geosweep_client CLI11::CLI11)
-target_compile_options(geosweep PRIVATE -O1)
+target_compile_options(geosweep PRIVATE ${GEOSWEEP_LIGHT_OPTIMIZATION})

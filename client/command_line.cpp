@@ -123,6 +123,7 @@ class CommandLine {
     Entry entry{&command, app, parent_path + " " + command.name, command.options};
     if (!command.formats.empty()) {
       std::vector<std::string> names;
+      names.reserve(command.formats.size());
       for (const Format format : command.formats) names.push_back(kFormatNames.at(format));
       entry.options.push_back({"-o,--output", "FORMAT", "", &format_, false, names});
     }

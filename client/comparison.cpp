@@ -76,8 +76,8 @@ Record fields_for_people(const v1::ArmResult& arm, const Scale& scale, const Lay
   fields.push_back({{"n"}, arm.n()});
   fields.push_back({{"diverged"}, arm.diverged()});
   if (layout.missing) fields.push_back({{"missing"}, arm.missing()});
-  const auto number = [&](const std::string& name, Field field) {
-    fields.push_back({{name, In::kAll, true}, std::move(field)});
+  const auto number = [&](const std::string& name, const Field& field) {
+    fields.push_back({{name, In::kAll, true}, field});
   };
   if (layout.means || !layout.deltas) {
     number("mean", scale.field(GEOSWEEP_OPTIONAL(arm, mean)));
@@ -88,9 +88,8 @@ Record fields_for_people(const v1::ArmResult& arm, const Scale& scale, const Lay
     number("95% CI", arm.has_ci_low() ? Field("±" + scale.text(half_width)) : Field());
   }
   if (!layout.differences) return fields;
-  const auto against_baseline = [&](const std::string& name, Field field) {
-    number(name, arm.is_baseline() ? Field(std::string(name == "delta" ? "baseline" : ""))
-                                   : std::move(field));
+  const auto against_baseline = [&](const std::string& name, const Field& field) {
+    number(name, arm.is_baseline() ? Field(std::string(name == "delta" ? "baseline" : "")) : field);
   };
   if (layout.pairs) against_baseline("pairs", arm.n_pairs());
   against_baseline("delta", scale.field(GEOSWEEP_OPTIONAL(arm, delta), true));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 #include <thread>
+#include <utility>
 
 #include "client/local/folder.h"
 #include "client/local/interrupts.h"

@@ -24,7 +24,8 @@ void explain_runs(Session& session, const v1::Sweep& sweep, v1::RunState state) 
   say(std::format("\n{} {}:", counted(std::ssize(runs), "run"), state_name(state)));
   for (size_t i = 0; i < std::min(kListed, runs.size()); ++i) {
     const v1::Run& run = runs[i];
-    const std::string who = std::format("  {}  {}", run.id(), printable(position_text(run, sweep)));
+    const std::string position = printable(position_text(run, sweep));
+    const std::string who = "  " + run.id() + (position.empty() ? "" : "  " + position);
     if (state == v1::RUN_STATE_DIVERGED) {
       say(who + "  " + printable(run.error()));
       continue;

@@ -108,7 +108,9 @@ int print_curves(const CurveOptions& options, const Invocation& invocation) {
   Table table(invocation.format, columns);
   std::set<std::string> unseen(names.begin(), names.end());
   std::string refusal;
+  // A call for each run, so that a slow reader of our output keeps no snapshot open on the server.
   for (const v1::Run& run : subject.runs) {
+    if (run.attempts() == 0) continue;
     std::vector<Field> row = {run.id()};
     if (subject.sweep) row.emplace_back(run.arm());
     const Params params = rpc::from_proto(run.params());

@@ -136,8 +136,10 @@ class LocalSweep {
 
   void start_workers(bool keeps_results) {
     std::vector<std::string> arguments;
-    for (const std::string& trainer : options_.trainers)
+    arguments.reserve(options_.trainers.size());
+    for (const std::string& trainer : options_.trainers) {
       arguments.push_back("--trainer=" + trainer);
+    }
     if (!submission_.custom_trainer().empty()) arguments.emplace_back("--no-builtin");
     const bool on_gpu = options_.device == "cuda" || (options_.device == "auto" && has_gpu());
     arguments.emplace_back(on_gpu ? "--device=cuda" : "--device=cpu");

@@ -38,7 +38,7 @@ class Pace {
   Seconds next_{};
 };
 
-void print_line(const std::string& line) { std::cout << printable(line) << std::endl; }
+void print_line(const std::string& line) { std::cout << printable(line) << '\n' << std::flush; }
 
 // ListSpikes reads whole curves to score them, which is too much to ask for every second.
 std::vector<v1::Spike> query_spikes(Session& session, const std::string& sweep) {

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <format>
 #include <thread>
+#include <utility>
 
 #include "client/local/folder.h"
 #include "client/local/interrupts.h"

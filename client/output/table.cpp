@@ -261,6 +261,7 @@ void Table::write_text() {
 void Table::write_markdown() {
   const std::vector<size_t> width = widths();
   std::vector<std::string> rule;
+  rule.reserve(columns_.size());
   for (size_t i = 0; i < columns_.size(); ++i) {
     rule.push_back(std::string(width[i] - 1, '-') + (columns_[i].align_right ? ':' : '-'));
   }
@@ -300,6 +301,7 @@ void print_record(Format format, const Record& fields) {
   }
   if (format == Format::kJson) {
     std::vector<std::string> members;
+    members.reserve(row.size());
     for (size_t i = 0; i < row.size(); ++i) {
       members.push_back("\n  " + to_json(Value(columns[i].name)) + ": " + to_json(row[i].value));
     }
