@@ -20,7 +20,7 @@ function showAnswers() {
 // What the reader is looking at stays where it is, though the table and plots above it change.
 function redraw({sameCell}) {
   const anchor = [...document.querySelectorAll("#chosen section:not([hidden])")]
-    .findLast((section) => section.getBoundingClientRect().top < innerHeight / 2);
+    .findLast((section) => scrollY > 0 && section.getBoundingClientRect().top < innerHeight / 2);
   const before = anchor?.getBoundingClientRect().top;
   showAnswers();
   (sameCell ? redrawCurves : drawCurves)();

@@ -132,6 +132,11 @@ def assert_band(line, band, expected):
     assert band["y"] == near([r["high"] for r in expected] + [r["low"] for r in expected[::-1]])
 
 
+def test_it_opens_at_the_top_with_the_verdict(service, browser, show):
+    show("grid", "--by", "norm,decay,model_size,seq_len")
+    assert browser.evaluate("scrollY") == 0
+
+
 def test_a_norm_has_its_own_colour_wherever_it_stands(browser, grid):
     colours = {n: t["line"]["color"] for n, t in traces(browser, "curve loss", "mean").items()}
     assert colours == {"geonorm": "#0072b2", "pre": "#333333", "post": "#e69f00"}
