@@ -4,13 +4,12 @@
 geosweep_sources(sources .)
 geosweep_library(geosweep_rpc SOURCES ${sources}
                  LINK geosweep_common geosweep_proto spdlog::spdlog)
-target_compile_options(geosweep_rpc PRIVATE -O1)
+target_compile_options(geosweep_rpc PRIVATE ${GEOSWEEP_LIGHT_OPTIMIZATION})
 target_precompile_headers(geosweep_rpc PRIVATE
   <chrono> <filesystem> <format> <grpcpp/grpcpp.h> <spdlog/spdlog.h>
   <geosweep/v1/sweep_service.grpc.pb.h> <geosweep/v1/worker_service.grpc.pb.h>)
 
-# Such code waits for the network rather than the processor, and -O1 compiles it much sooner.
 function(geosweep_use_rpc_header target)
-  target_compile_options(${target} PRIVATE -O1)
+  target_compile_options(${target} PRIVATE ${GEOSWEEP_LIGHT_OPTIMIZATION})
   target_precompile_headers(${target} REUSE_FROM geosweep_rpc)
 endfunction()

@@ -18,13 +18,16 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Else -pthread appears only from the second configuration on, and everything is compiled twice.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 
+# For code that waits for the network rather than the processor, and so had better compile soon.
+set(GEOSWEEP_LIGHT_OPTIMIZATION -O1)
+
 add_link_options(-Wl,--as-needed)
 if(GEOSWEEP_SANITIZERS)
+  # To optimise instrumented code takes longer than the tests take without.
+  set(GEOSWEEP_LIGHT_OPTIMIZATION -O0)
   add_compile_options(-fsanitize=${GEOSWEEP_SANITIZERS} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -O1 -g1)
+                      -fno-omit-frame-pointer -O0 -g1)
   add_link_options(-fsanitize=${GEOSWEEP_SANITIZERS})
-  # Instrumented code draws these warnings from GCC falsely.
-  add_compile_options(-Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overflow)
   # Abseil's hash tables otherwise gain fields under a sanitizer, which the prebuilt libraries lack.
   add_compile_definitions(NDEBUG_SANITIZER)
 endif()
