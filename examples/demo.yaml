@@ -15,3 +15,4 @@ parameters:
   batch_size: 8
   steps: 360
   eval_tokens: 8192
+  eval_every: 90
