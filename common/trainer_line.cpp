@@ -3,7 +3,6 @@
 #include <boost/json/src.hpp>
 #include <charconv>
 #include <cmath>
-#include <limits>
 
 #include "common/text.h"
 
@@ -48,21 +47,11 @@ std::optional<json::object> parse_object(std::string_view text) {
   return std::move(value.get_object());
 }
 
+// A number may come in quotes, as f"{loss:.4f}" and "nan" do.
 std::optional<double> number_in(const json::value& value) {
   if (value.is_number()) return value.to_number<double>();
-  if (!value.is_string()) return std::nullopt;
-  const std::string_view text = value.get_string();
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (text == "nan" || text == "NaN") return std::numeric_limits<double>::quiet_NaN();
-  if (text == "inf" || text == "Infinity") return kInfinity;
-  if (text == "-inf" || text == "-Infinity") return -kInfinity;
-  return std::nullopt;
-}
-
-// A field that can only be a number may also come formatted, as from f"{loss:.4f}".
-std::optional<double> number_meant(const json::value& value) {
   const json::string* text = value.if_string();
-  if (text == nullptr) return number_in(value);
+  if (text == nullptr) return std::nullopt;
   double number = 0;
   const auto [end, error] = std::from_chars(text->begin(), text->end(), number);
   if (error != std::errc() || end != text->end()) return std::nullopt;
@@ -104,7 +93,7 @@ void add_field(std::string_view name, const json::value& value, ParsedLine& pars
       parsed.problem = "\"checkpoint\" must be a file's path";
     }
   } else if (std::optional<double>* field = field_named(name, *parsed.line)) {
-    *field = number_meant(value);
+    *field = number_in(value);
     if (!*field) parsed.problem = "\"" + std::string(name) + "\" must be a number";
   } else {
     add_metric(valid_utf8(name), value, parsed);
@@ -134,7 +123,7 @@ ParsedLine parse_trainer_line(std::string_view text) {
         object->contains("loss") || object->contains("val_loss") || object->contains("checkpoint");
     return refused(meant ? "it has no \"step\"" : "");
   }
-  const double step = number_meant(*step_value).value_or(-1);
+  const double step = number_in(*step_value).value_or(-1);
   if (!(step >= 0 && step <= kLargestStep) || step != std::floor(step)) {
     return refused("\"step\" must be a whole number, 0 or more");
   }

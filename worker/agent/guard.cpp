@@ -85,7 +85,7 @@ pid_t parent_of(pid_t pid) {
 // The process id, or minus errno.
 [[gnu::noinline]] pid_t spawn_trainer(char* const* command, OutputPair output) {
   volatile int error = 0;
-  const pid_t pid = vfork();
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions): see become_trainer
   if (pid == 0) become_trainer(command, output, error);
   if (pid < 0) return -errno;
   if (error == 0) return pid;

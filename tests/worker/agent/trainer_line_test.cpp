@@ -53,11 +53,11 @@ TEST(TrainerLine, AStepIsAWholeNumberHoweverItIsWritten) {
   }
 }
 
-TEST(TrainerLine, OnlyKnownFieldsMayBeNumbersInQuotes) {
-  const TrainerLine line = accepted(R"({"step": "3", "lr": "6.0e-04", "commit": "1234"})");
+TEST(TrainerLine, NumbersMayComeInQuotes) {
+  const TrainerLine line = accepted(R"({"step": "3", "lr": "6.0e-04", "a": "0.5", "b": "1 s"})");
   EXPECT_EQ(line.step, 3);
   EXPECT_EQ(line.lr, 6e-4);
-  EXPECT_THAT(line.metrics, testing::IsEmpty());
+  EXPECT_THAT(line.metrics, ElementsAre(Pair("a", 0.5)));
 }
 
 TEST(TrainerLine, TextBesideTheNumbersGoesToTheLogAndCostsThemNothing) {
