@@ -168,7 +168,12 @@ void Scheduler::conclude(Run& run, Outcome outcome, const std::string& message, 
     case Outcome::kExpired:
     case Outcome::kTerminated:
       // Preemption is free while the run gets somewhere, yet one that kills its machine ends.
-      if (!has_advanced(run, attempt)) count_failure(run, message, now);
+      if (has_advanced(run, attempt)) break;
+      // Once is bad luck. After that it may be the machine that keeps dying.
+      for (const Rank& rank : attempt.ranks) {
+        if (run.failures > 0) run.failed_on.insert(rank.worker_name);
+      }
+      count_failure(run, message, now);
       break;
     case Outcome::kOutOfMemory:
     case Outcome::kCrashed:
@@ -182,6 +187,8 @@ void Scheduler::conclude(Run& run, Outcome outcome, const std::string& message, 
       count_failure(run, message, now);
       break;
     case Outcome::kBrokeProtocol:
+      // A wrapper that swallows its script's exit code makes a bad worker look like this.
+      fleet_.note_failure(attempt.ranks.front().slot.worker, run, message, now, policy_.quarantine);
       set_state(run, RunState::kFailed);
       run.error = message;
       break;

@@ -14,7 +14,8 @@ Claim& claim_of(Run& run, SweepKey sweep) {
 }
 
 Wish wish_after(Action action, const Claim& claim) {
-  const bool is_open = !has_ended(claim.state) && claim.wish != Wish::kCancelled;
+  // A failed run is open too, since another sweep's retry would bring it back.
+  const bool is_open = !has_result(claim.state) && claim.wish != Wish::kCancelled;
   switch (action) {
     case Action::kPause:
       return is_open ? Wish::kPaused : claim.wish;
@@ -23,7 +24,7 @@ Wish wish_after(Action action, const Claim& claim) {
     case Action::kCancel:
       return is_open ? Wish::kCancelled : claim.wish;
     case Action::kRetry:
-      return is_open ? claim.wish : Wish::kActive;
+      return is_open && claim.state != RunState::kFailed ? claim.wish : Wish::kActive;
   }
   return claim.wish;
 }
@@ -68,7 +69,7 @@ ControlResult Scheduler::control(SweepKey sweep, Action action, Time now) {
                          (run.state == RunState::kFailed || claim.wish == Wish::kCancelled);
     if (wish == claim.wish && !revives) continue;
 
-    if (!has_result(claim.state)) ++result.changed;
+    if (!has_ended(claim.state) || revives) ++result.changed;
     claim.wish = wish;
     if (revives) {
       run.failures = 0;
@@ -79,7 +80,7 @@ ControlResult Scheduler::control(SweepKey sweep, Action action, Time now) {
     }
     effects_.runs.insert(key);
     settle(run, now);
-    if (wish != Wish::kActive &&
+    if (wish != Wish::kActive && !has_ended(run.state) &&
         std::ranges::find(run.claims, Wish::kActive, &Claim::wish) != run.claims.end()) {
       ++result.wanted_elsewhere;
     }

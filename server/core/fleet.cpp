@@ -6,6 +6,7 @@ namespace geosweep {
 namespace {
 
 constexpr std::chrono::hours kRememberLost{1};
+constexpr size_t kMaxDoublings = 6;
 
 }  // namespace
 
@@ -97,14 +98,23 @@ void Fleet::note_failure(const WorkerId& id, const Run& run, const std::string& 
                          Duration quarantine) {
   const auto worker = workers_.find(id);
   if (worker == workers_.end()) return;
-  Health& health = worker->second.health[run.facts.needs.trainer];
+  const std::string& trainer = run.facts.needs.trainer;
+  Health& health = worker->second.health[trainer];
+  // While another worker has no failures, the fault is likely this one's, and it stays on
+  // probation. Otherwise it may be the script's, whose runs should then fail without ever longer
+  // waits.
+  const bool another_does_well = std::ranges::any_of(workers_, [&](const auto& entry) {
+    const Worker& other = entry.second;
+    return is_ready(other) && other.offers(run.facts.needs) && !other.health.contains(trainer);
+  });
   const bool has_served = health.quarantined_until != Time{} && health.quarantined_until <= now;
-  if (has_served) health = {};
+  if (has_served && !another_does_well) health = {};
   health.streak.insert(run.key);
   for (const Claim& claim : run.claims) health.sweeps.insert(claim.sweep);
   health.last_failure = cause;
-  if (health.streak.size() >= kQuarantineStreak && health.quarantined_until == Time{}) {
-    health.quarantined_until = now + quarantine;
+  if (health.streak.size() >= kQuarantineStreak && health.quarantined_until <= now) {
+    const size_t doublings = std::min(health.streak.size() - kQuarantineStreak, kMaxDoublings);
+    health.quarantined_until = now + quarantine * (1 << doublings);
   }
 }
 

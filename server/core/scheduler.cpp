@@ -17,7 +17,7 @@ RunState open_state(const Run& run) {
 }
 
 RunState state_as_seen(const Run& run, Wish wish) {
-  if (wish == Wish::kCancelled) return RunState::kCancelled;
+  if (wish == Wish::kCancelled && run.state != RunState::kFailed) return RunState::kCancelled;
   const bool goes_on_for_others = !has_ended(run.state) && is_wished(run, Wish::kActive);
   return wish == Wish::kPaused && goes_on_for_others ? RunState::kPaused : run.state;
 }

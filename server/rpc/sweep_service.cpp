@@ -1,5 +1,7 @@
 #include "server/rpc/sweep_service.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <format>
 #include <numeric>
@@ -129,7 +131,7 @@ Submission SweepService::prepare(const v1::SweepSpec& message) {
 grpc::Status SweepService::SubmitSweep(grpc::ServerContext* context,
                                        const v1::SubmitSweepRequest* request,
                                        v1::SubmitSweepResponse* response) {
-  return access_.serve(*context, [&] {
+  grpc::Status status = access_.serve(*context, [&] {
     const Submission submission = prepare(request->spec());
     SubmitResult result;
     if (request->dry_run()) {
@@ -151,6 +153,8 @@ grpc::Status SweepService::SubmitSweep(grpc::ServerContext* context,
     for (const RunId& id : result.done) response->add_done_run_ids(id.str());
     if (result.slot_seconds_left) response->set_slot_seconds_left(*result.slot_seconds_left);
   });
+  malloc_trim(0);  // a large plan takes hundreds of megabytes, which this thread would keep
+  return status;
 }
 
 grpc::Status SweepService::ControlSweep(grpc::ServerContext* context,

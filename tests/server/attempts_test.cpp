@@ -122,6 +122,16 @@ TEST_F(Attempts, ASharedRunGoesOnUntilNoSweepWantsIt) {
   EXPECT_EQ(run(1).state, RunState::kCancelled);
 }
 
+TEST_F(Attempts, AnotherSweepsRetryDoesNotReviveACancelledSweep) {
+  submit(2, {1});
+  end("w", Outcome::kBrokeProtocol);
+  EXPECT_EQ(scheduler.control(SweepKey{1}, Action::kCancel, now).changed, 0);
+  EXPECT_EQ(count(1, RunState::kFailed), 1);
+  EXPECT_EQ(scheduler.control(SweepKey{2}, Action::kRetry, now).changed, 1);
+  EXPECT_EQ(count(1, RunState::kCancelled), 1);
+  EXPECT_EQ(count(2, RunState::kQueued), 1);
+}
+
 TEST_F(Attempts, ResubmittingLeavesARunningRunAlone) {
   const AttemptKey key = key_on("w");
   submit(1, {2, 1});

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "tests/server/scheduler_fixture.h"
 
 namespace geosweep {
@@ -114,6 +116,33 @@ TEST_F(Placement, AWorkerThatFailsEverythingIsQuarantinedForThatTrainerAndForATi
   EXPECT_EQ(running_on("bad"), kNothing);
   wait(1);
   EXPECT_EQ(running_on("bad"), 7);
+}
+
+TEST_F(Placement, AWorkerWhoseTrainerExitsEarlyIsLeftOutForEverLonger) {
+  std::vector<int> runs(100);
+  std::iota(runs.begin(), runs.end(), 1);
+  submit(1, runs);
+  connect("good");
+  connect("bad");
+  ask("good");
+  for (int second = 0; second < 600; ++second) {
+    if (ask("bad") != kNothing) end("bad", Outcome::kBrokeProtocol);
+    wait(1);
+  }
+  EXPECT_EQ(count(1, RunState::kFailed), 9);  // five, then one after 20, 40, 80 and 160 seconds
+}
+
+TEST_F(Placement, AWorkerThatKeepsDyingDoesNotUseUpARunsRetries) {
+  submit(1, {1, 2});
+  connect("good");
+  ask("good");
+  for (int life = 0; life < 10; ++life) {
+    connect("flaky");
+    ask("flaky");
+    workers.erase("flaky");
+    wait(40);
+  }
+  EXPECT_EQ(run(2).state, RunState::kQueued);
 }
 
 TEST_F(Placement, ABadWorkerNeverUsesUpARunsRetriesWhileAGoodOneIsBusy) {
