@@ -87,7 +87,7 @@ v1::Finish Attempt::run() {
   if (ending.kind == v1::ENDING_EXITED) outbox_->drop_checkpoint_before(steps_);
   v1::Finish finish;
   if (auto batch = outbox_->close(discarding_.get_token())) {
-    if (batch->sequence() != 0) *finish.mutable_batch() = std::move(*batch);
+    *finish.mutable_batch() = std::move(*batch);
   } else if (const auto refusal = outbox_->refusal()) {
     const bool retry = refusal->kind() == Error::Kind::kFailed;
     ending = {retry ? v1::ENDING_CRASHED : v1::ENDING_BROKE_PROTOCOL,

@@ -109,7 +109,8 @@ std::optional<v1::Batch> Outbox::close(const std::stop_token& stop) {
   changed_.wait(lock, stop,
                 [&] { return refusal_ || (sealed_.empty() && !waiting_ && !uploading_); });
   if (refusal_ || !sealed_.empty() || waiting_ || uploading_) return std::nullopt;
-  if (open_bytes_ > 0) open_.set_sequence(acknowledged_ + 1);
+  // Numbered even when empty, so that a coordinator which has lost earlier batches notices.
+  open_.set_sequence(acknowledged_ + 1);
   return std::move(open_);
 }
 

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <format>
+#include <set>
 #include <thread>
 
 #include "common/cores.h"
@@ -197,6 +198,7 @@ void Worker::serve_slot(int index) {
   Launcher launcher;
   std::optional<v1::Finish> finish;  // not yet acknowledged
   std::optional<v1::Finish> last;
+  std::set<std::pair<std::string, int>> started;
   while (finish || !leaving_.stop_requested()) {
     const v1::LeaseResponse response = lease(index, finish);
     if (finish) last = std::exchange(finish, std::nullopt);
@@ -207,6 +209,12 @@ void Worker::serve_slot(int index) {
       // The coordinator has lost the finish, as when it was restored from a backup.
       finish = last;
       pause_for(100ms, giving_up_.get_token());
+    } else if (const v1::AttemptKey& key = response.grant().key();
+               !started.emplace(key.run_id(), key.attempt()).second) {
+      // An older one. Run again, its batches would pass for repeats of those that are stored.
+      *finish.emplace().mutable_key() = key;
+      finish->set_ending(v1::ENDING_STOPPED);
+      finish->set_message("the coordinator had lost its end, as after a restore from a backup");
     } else {
       finish = run_attempt(index, launcher, response.grant());
     }

@@ -103,6 +103,14 @@ def test_a_finished_attempt_that_is_granted_again_is_not_run_again(cluster, coor
     assert (cluster.dir / "starts").read_text() == "x"
 
 
+def test_an_older_attempt_that_is_granted_again_is_handed_back(cluster, coordinator):
+    for run_id in (RUN_ID, "b" * 16, RUN_ID):
+        coordinator.grant(run_id)
+    start(cluster, coordinator, "open('starts', 'a').write('x'); emit(step=steps)")
+    assert [finish.ending for finish in coordinator.finished(3)] == [EXITED, EXITED, STOPPED]
+    assert (cluster.dir / "starts").read_text() == "xx"
+
+
 def test_a_batch_is_repeated_unchanged_and_the_next_one_waits_for_it(cluster, coordinator):
     batches = []
 
