@@ -8,6 +8,7 @@
 #include "client/local/cluster.h"
 #include "client/local/interrupts.h"
 #include "client/local/machine.h"
+#include "client/local/revisions.h"
 #include "client/output/fields.h"
 #include "client/output/terminal.h"
 #include "client/progress.h"
@@ -54,32 +55,24 @@ Error missing_trainer(const std::string& name) {
       shell_word(name + "=COMMAND")));
 }
 
-void tell_of_other_sweeps(Session& session, const v1::Sweep& ours) {
-  const auto response = session.call(&Api::ListSweeps, v1::ListSweepsRequest());
-  for (const v1::Sweep& other : response.sweeps()) {
-    const int64_t left = other.queued() + other.running();
-    if (other.name() == ours.name() || other.trainer() != ours.trainer() || left == 0) continue;
-    say(std::format("{} has {} left in this folder and shares the workers; to hold it: {}",
-                    other.name(), counted(left, "run"), suggested(session, "pause", other.name())));
-  }
-}
-
 // One `geosweep run`, from the moment that its server is up.
 class LocalSweep {
  public:
-  LocalSweep(const RunOptions& options, const ServerOptions& server, Submission& submission)
+  LocalSweep(const RunOptions& options, const ServerOptions& server, Submission& submission,
+             std::string code)
       : options_(options),
         submission_(submission),
         dir_(*folder_of(server)),
         cluster_(dir_),
-        session_(server, cluster_.address()) {}
+        session_(server, cluster_.address()),
+        code_(std::move(code)) {}
 
   int run(const Invocation& invocation, bool revision_is_hash) {
     const v1::SubmitSweepResponse submitted = submit(revision_is_hash);
     sweep_ = get_sweep(session_, submission_.name());
     if (runs_left(sweep_) > 0) {
       if (lacks_trainer()) throw missing_trainer(submission_.custom_trainer());
-      tell_of_other_sweeps(session_, sweep_);
+      settle_other_sweeps(session_, sweep_, code_);
       start_workers(submitted.reused() > 0);
       train();
     }
@@ -88,6 +81,7 @@ class LocalSweep {
     say("");
     print_comparison(compare_arms(session_, request), invocation.format);
     explain_bad_endings(session_, sweep_);
+    if (revision_is_hash) warn_of_other_code(session_, sweep_.name());
     return exit_code_of(sweep_);
   }
 
@@ -235,6 +229,7 @@ class LocalSweep {
   std::filesystem::path dir_;
   Cluster cluster_;
   Session session_;
+  std::string code_;  // the custom trainer's fingerprint, if there is one
   v1::Sweep sweep_;
   std::set<std::string> unregistered_;
   int64_t started_ms_ = 0;
@@ -267,10 +262,11 @@ int run_sweep(const RunOptions& options, const Invocation& invocation) {
         "interpreter too, as in '{}=python train.py'",
         trainer->name, in_quotes(trainer->words.front()), trainer->name));
   }
-  const bool revision_is_hash = trainer && submission.default_revision(fingerprint(*trainer));
+  const std::string code = trainer ? fingerprint(*trainer) : "";
+  const bool revision_is_hash = trainer && submission.default_revision(code);
   const CatchInterrupts interrupts;
   submission.import_datasets(server);
-  return LocalSweep(options, server, submission).run(invocation, revision_is_hash);
+  return LocalSweep(options, server, submission, code).run(invocation, revision_is_hash);
 }
 
 }  // namespace

@@ -67,6 +67,26 @@ def test_an_edited_script_trains_afresh_unless_the_file_sets_a_revision(cluster)
     assert "0 added, 1 reused" in run_after_an_edit(revision="v1")
 
 
+def test_another_scripts_unfinished_sweep_is_paused_and_not_trained(cluster):
+    first, words = start_until_gate(cluster)
+    assert first.interrupt() == 130
+    (cluster.dir / "gate").touch()
+    other = cluster.write_sweep("b", {"steps": 10}, trainer="fake")
+    result = cluster.geosweep("run", other, "--trainer", f"fake={fake_trainer(offset=5)}")
+    assert "Paused a" in result.stderr
+    assert cluster.states("a") == {"paused": 1}
+    assert "had changed" not in cluster.geosweep(*words).stderr
+    assert cluster.value("SELECT max(val_loss) - min(val_loss) FROM runs") == pytest.approx(5)
+
+
+def test_a_script_edited_during_the_sweep_is_warned_of(cluster):
+    script = cluster.dir / "train.sh"
+    script.write_text(f"echo '#' >> {script}; echo '{{\"step\": 10, \"val_loss\": 1}}'\n")
+    path = sweep(cluster, seed=[1, 2, 3])
+    result = cluster.geosweep("run", path, "--workers", 1, "--trainer", f"fake=sh {script}")
+    assert "had changed by the time that" in result.stderr
+
+
 def test_a_diverged_run_is_explained_and_exits_0(cluster):
     result = cluster.geosweep("run", sweep(cluster, nan_at=[4, 99]), *TRAINER)
     assert re.search(r"1 run diverged:\n.*nan_at=4 .* step 4", result.stderr)
