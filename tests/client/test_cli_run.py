@@ -80,11 +80,18 @@ def test_another_scripts_unfinished_sweep_is_paused_and_not_trained(cluster):
 
 
 def test_a_script_edited_during_the_sweep_is_warned_of(cluster):
-    script = cluster.dir / "train.sh"
-    script.write_text(f"echo '#' >> {script}; echo '{{\"step\": 10, \"val_loss\": 1}}'\n")
-    path = sweep(cluster, seed=[1, 2, 3])
-    result = cluster.geosweep("run", path, "--workers", 1, "--trainer", f"fake=sh {script}")
-    assert "had changed by the time that" in result.stderr
+    script = Path(shutil.copy(FAKE_TRAINER, cluster.dir))
+    path = sweep(cluster, seed=[1, 2], gate_at=6, gate=cluster.dir / "gate")
+    words = ("run", path, "--workers", 1, "--trainer", f"fake={fake_trainer(script)}")
+    run = cluster.start(program("geosweep"), *words)
+    wait_until(lambda: run.assert_running() or "Starting" in run.log())
+    cluster.wait_for_step(5)
+    script.write_text(script.read_text() + "# edited\n")
+    worker_log = cluster.dir / ".geosweep/logs/local-1.log"
+    wait_until(lambda: "has changed" in worker_log.read_text())
+    (cluster.dir / "gate").touch()
+    assert run.wait() == 0
+    assert "had changed by the time that 1 run trained" in run.log()
 
 
 def test_a_diverged_run_is_explained_and_exits_0(cluster):
