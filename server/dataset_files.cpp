@@ -8,9 +8,18 @@
 namespace geosweep {
 namespace {
 
+// Whether `file` is the empty stand-in for a vocabulary that the folder holds in full.
+bool has_better_copy(const std::filesystem::path& folder, const Dataset& dataset,
+                     const DatasetFile& file) {
+  return file.name == kVocabName && !dataset.absent_vocabulary.empty() &&
+         std::filesystem::exists(folder / file.name) &&
+         hash_file(folder / file.name) == dataset.absent_vocabulary;
+}
+
 bool has_sound_copy(const std::filesystem::path& folder, const Dataset& dataset) {
   return std::filesystem::exists(folder / kManifestName) &&
          std::ranges::all_of(dataset.files, [&](const DatasetFile& file) {
+           if (has_better_copy(folder, dataset, file)) return true;
            std::error_code absent;
            return std::filesystem::file_size(folder / file.name, absent) == file.size &&
                   hash_file(folder / file.name) == file.hash;
@@ -30,6 +39,7 @@ bool store_dataset_files(const Folders& folders, const Dataset& dataset,
   if (error)
     throw unavailable(std::format("cannot create {}: {}", folder.string(), error.message()));
   std::string_view unread = *chunk;
+  bool kept_vocabulary = false;
   for (const DatasetFile& expected : dataset.files) {
     AtomicFile file(folder / expected.name);
     Hasher hasher;
@@ -48,9 +58,15 @@ bool store_dataset_files(const Folders& folders, const Dataset& dataset,
     if (hasher.hex() != expected.hash) {
       throw bad_input(std::format("the uploaded {} does not match its hash", expected.name));
     }
-    file.commit();
+    if (has_better_copy(folder, dataset, expected)) {
+      kept_vocabulary = true;
+    } else {
+      file.commit();
+    }
   }
-  write_file(folder / kManifestName, to_manifest(dataset));
+  if (!kept_vocabulary || !std::filesystem::exists(folder / kManifestName)) {
+    write_file(folder / kManifestName, to_manifest(dataset));
+  }
   sync_directory(folders.datasets());
   return true;
 }

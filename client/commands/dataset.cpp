@@ -143,7 +143,8 @@ int show(const std::string& name, int64_t tokens, const Invocation& invocation) 
   }
   if (!dataset.absent_vocabulary.empty()) {
     say("The tokenizer could not be fetched when these token files were added, so the samples "
-        "show ids. Training is not affected.");
+        "show ids. Training is not affected. Add them again once it can be fetched, and the "
+        "text comes back.");
   }
   return 0;
 }

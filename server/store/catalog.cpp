@@ -19,6 +19,13 @@ std::optional<Dataset> parse_if_any(const std::string& manifest) {
   return manifest.empty() ? std::nullopt : std::optional(parse_manifest(manifest));
 }
 
+// Equal content differs in its files only by whether the vocabulary is absent.
+std::string manifest_with_files_of(const Dataset& stored, Dataset described) {
+  described.files = stored.files;
+  described.absent_vocabulary = stored.absent_vocabulary;
+  return to_manifest(described);
+}
+
 }  // namespace
 
 Submission make_submission(const Plan& plan, int priority, std::string spec,
@@ -148,12 +155,25 @@ std::optional<double> Catalog::measured_rate(const std::string& trainer) {
 void Catalog::put_dataset(const Dataset& dataset, Time now) {
   database_.write("INSERT OR IGNORE INTO _dataset VALUES (?, ?, ?, ?)", dataset.hash.str(),
                   dataset.tokenizer, to_manifest(dataset), now.time_since_epoch().count());
+  const Dataset stored = this->dataset(dataset.hash).value();
+  if (stored.absent_vocabulary.empty() || !dataset.absent_vocabulary.empty()) return;
+  // The vocabulary has arrived, for every name of this content.
+  database_.write("UPDATE _dataset SET manifest = ? WHERE hash = ?",
+                  manifest_with_files_of(dataset, stored), dataset.hash.str());
+  for (const std::string& name : dataset_names()) {
+    const Dataset named = named_dataset(name).value();
+    if (named.hash != dataset.hash) continue;
+    database_.write("UPDATE _dataset_name SET manifest = ? WHERE name = ?",
+                    manifest_with_files_of(dataset, named), name);
+  }
 }
 
 DatasetHash Catalog::name_dataset(const std::string& name, const Dataset& dataset, Time now) {
   DatasetHash previous(text("SELECT hash FROM _dataset_name WHERE name = ?", name));
+  const Dataset stored = this->dataset(dataset.hash).value_or(dataset);
   database_.write("INSERT OR REPLACE INTO _dataset_name VALUES (?, ?, ?, ?)", name,
-                  dataset.hash.str(), to_manifest(dataset), now.time_since_epoch().count());
+                  dataset.hash.str(), manifest_with_files_of(stored, dataset),
+                  now.time_since_epoch().count());
   return previous;
 }
 

@@ -27,6 +27,13 @@ std::string hash_unless_stopped(const fs::path& path, const std::stop_token& sto
   throw Cancelled();
 }
 
+// Training needs no vocabulary, and the coordinator's may arrive after the tokens.
+std::vector<DatasetFile> token_files(const Dataset& dataset) {
+  std::vector<DatasetFile> files = dataset.files;
+  std::erase_if(files, [](const DatasetFile& file) { return file.name == kVocabName; });
+  return files;
+}
+
 }  // namespace
 
 DatasetCache::DatasetCache(Coordinator& coordinator, const Options& options)
@@ -76,25 +83,26 @@ DatasetCache::Folder DatasetCache::acquire(const Dataset& dataset, const std::st
 }
 
 fs::path DatasetCache::prepare(const Dataset& dataset, Entry& entry, const std::stop_token& stop) {
+  const std::vector<DatasetFile> files = token_files(dataset);
   if (!options_.shared_dir.empty()) {
     fs::path shared = options_.shared_dir / "datasets" / dataset.hash.str();
     const auto intact = [&](const auto& file) {
       return verify(shared / file.name, file, entry, stop);
     };
-    if (std::ranges::all_of(dataset.files, intact)) return shared;
+    if (std::ranges::all_of(files, intact)) return shared;
     spdlog::warn("{} is missing or damaged, so the cache is used", shared.string());
   }
   {
     const std::scoped_lock lock(mutex_);
     entry.bytes = 0;
-    for (const DatasetFile& file : dataset.files) entry.bytes += file.size;
+    for (const DatasetFile& file : files) entry.bytes += file.size;
     evict();
   }
   fs::path folder = root_ / dataset.hash.str();
   fs::create_directories(folder);
   // The next process orders the cache by this.
   fs::last_write_time(folder, fs::file_time_type::clock::now());
-  for (const DatasetFile& file : dataset.files) {
+  for (const DatasetFile& file : files) {
     if (!verify(folder / file.name, file, entry, stop)) fetch(dataset, file, entry, stop);
   }
   return folder;

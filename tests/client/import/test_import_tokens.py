@@ -8,6 +8,8 @@ import pytest
 from corpora import gpt2_file, llmc, megatron, npy, tar
 from importing import imported, refused, write, write_all
 
+from harness import fake_trainer
+
 END = 50256
 RANDOM = np.random.default_rng(0)
 SEQUENCES = [np.append(RANDOM.integers(0, END, 50 + i), END) for i in range(60)]
@@ -160,3 +162,31 @@ def test_text_and_tokens_do_not_mix(tmp_path):
     write_all(tmp_path, {"a.bin": raw(TOKENS), "a.txt": b"some text"})
     assert "a.txt is text and a.bin is not" in refused(tmp_path, "a.bin", "a.txt")
     assert "a.bin is a token file and a.txt is not" in refused(tmp_path, "a.txt", "a.bin")
+
+
+@pytest.mark.parametrize("first", ["offline", "online"])
+def test_a_server_keeps_the_vocabulary_whichever_way_tokens_are_added_again(cluster, first):
+    write(cluster.dir / "online/tokenizers/gpt2.json", gpt2_file().read_bytes())
+    tokens = write(cluster.dir / "a.bin", raw(np.array([15496, 995] * 999)))
+    cluster.start_server()
+
+    def add(name):
+        env = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": "none", "GEOSWEEP_CACHE": name}
+        return cluster.json("dataset", "add", name, tokens, env=env)["hash"]
+
+    stored = cluster.state_dir / "datasets" / add(first)
+    assert ("comes back" in cluster.geosweep("dataset", "show", first).stderr) == (
+        first == "offline"
+    )
+    assert add("online" if first == "offline" else "offline") == stored.name
+    (stored / "val.bin").unlink()  # so that the files are uploaded once more
+    add("offline")
+    for name in ("offline", "online", stored.name):
+        shown = cluster.geosweep("dataset", "show", name)
+        assert "Hello world" in shown.stdout
+        assert "comes back" not in shown.stderr
+    cluster.submit("a", {"dataset": first, "steps": 3}, trainer="fake")
+    worker = cluster.start_worker(trainers={"fake": fake_trainer()})
+    cluster.geosweep("wait", "a")
+    cached = worker.dir / "cache" / stored.name
+    assert sorted(file.name for file in cached.iterdir()) == ["train.bin", "val.bin"]
