@@ -73,6 +73,16 @@ Format format_of(Input& input) {
   return names_records(name) || starts_as_json(input) ? Format::kJson : Format::kText;
 }
 
+void refuse_if_failed_download(Input& input, Format format) {
+  constexpr size_t kLongestMessage = 64 << 10;
+  if (format != Format::kText && format != Format::kJson) return;
+  if (input.peek(kLongestMessage).size() == kLongestMessage || starts_as_json(input)) return;
+  throw bad_input(std::format(
+      "{}: byte 0: it is not compressed as its name says, and starts with {}; copy or fetch it "
+      "again, or rename it if this is the data",
+      input.name(), in_quotes(input.peek(40))));
+}
+
 std::string why_not_data(Format format) {
   if (format == Format::kWebPage) {
     return "this is an HTML or XML page, such as a failed download leaves, not data (a page that "

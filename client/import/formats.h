@@ -12,6 +12,10 @@ enum class Format { kText, kJson, kParquet, kTokens, kWebPage, kBinary };
 // what a failed download leaves in the place of data.
 Format format_of(Input& input);
 
+// For content of that `format` which is not compressed though its name says so. Throws bad_input if
+// it may be a saved error message; anything else was probably unpacked on its way here.
+void refuse_if_failed_download(Input& input, Format format);
+
 // Why a kWebPage or a kBinary cannot be imported.
 std::string why_not_data(Format format);
 

@@ -32,6 +32,19 @@ bool names_validation_tokens(std::string_view name) {
          !has_word(name, {"train"});
 }
 
+// The word by which a file's name, or else its folder's, marks it as not for training; or nothing.
+std::string_view held_out_word(std::string_view name) {
+  if (has_word(name, {"train"})) return {};
+  // Source code is full of files such as test_parser.py, which are no split.
+  if (!names_bulk_data(name) && !has_suffix(name, {".txt", ".raw", ".tokens"})) return {};
+  const std::string folder =
+      ascii_lower(std::filesystem::path(name).parent_path().filename().string());
+  for (const std::string_view word : {"val", "valid", "validation", "test", "eval", "heldout"}) {
+    if (has_word(name, {word}) || folder == word) return word;
+  }
+  return has_word(name, {"dev"}) ? "dev" : "";
+}
+
 // The same for every way to spell a local file's path.
 std::string identity(const std::string& source, const Member& member) {
   if (is_http(source)) return source;
@@ -130,11 +143,24 @@ class Importer {
       }
       if (files.has_records() && names_companion(name)) return leave_out(member, "it is not data");
     }
+    if (!reading_val_ && !own_val && !(sole_file_ && files.named)) warn_if_held_out(name);
     Input input = files.open(member);
     if (input.peek(1).empty() && names_bulk_data(name) && !has_suffix(name, {".jsonl"})) {
       throw bad_input(std::format("{}: it is empty; copy or fetch it again", name));
     }
-    unwrap(input, files, wrappings);
+    unwrap(input, files, wrappings, without_compression(name) != name);
+  }
+
+  // Once for each word, since a split may have thousands of shards.
+  void warn_if_held_out(const std::string& name) {
+    const std::string_view word = held_out_word(name);
+    if (word.empty()) return;
+    progress_.warn(
+        std::format("held out: {}", word),
+        std::format("warning: {} looks held out, but it and any like it are read as training "
+                    "data; give only the training files as sources, and the validation "
+                    "files to --val",
+                    name));
   }
 
   void leave_out(const Member& member, std::string_view why) {
@@ -151,23 +177,29 @@ class Importer {
   }
 
   // Takes off compression, archives and UTF-16, and reads what is inside.
-  void unwrap(Input& input, const Collection& files, int wrappings) {
+  void unwrap(Input& input, const Collection& files, int wrappings, bool should_be_compressed) {
     if (wrappings > kMostWrappings) {
       throw bad_input(std::format("{}: it is packed more than {} times over; unpack it first",
                                   input.name(), kMostWrappings));
     }
-    if (auto inner = decompress(input)) return unwrap(*inner, files, wrappings + 1);
+    if (auto inner = decompress(input)) return unwrap(*inner, files, wrappings + 1, false);
     if (const auto members = unpack(input, options_.out, progress_)) {
       return members->for_each(
           [&](const Member& member) { read_member(member, *members, wrappings + 1); });
     }
     std::optional<Input> converted = names_tokens(input.name()) ? std::nullopt : from_utf16(input);
-    read_content(converted ? *converted : input, files);
+    read_content(converted ? *converted : input, files, should_be_compressed);
   }
 
-  void read_content(Input& input, const Collection& files) {
+  void read_content(Input& input, const Collection& files, bool should_be_compressed) {
     const std::string& name = input.name();
     const Format format = format_of(input);
+    if (should_be_compressed && format != Format::kWebPage && format != Format::kBinary) {
+      refuse_if_failed_download(input, format);
+      progress_.warn("uncompressed", std::format("warning: {} is not compressed as its name says, "
+                                                 "so it is read as it is",
+                                                 name));
+    }
     if (format == Format::kJson) return read_json(input, selection_, pipeline(name), options_.out);
     if (format == Format::kParquet) {
       return read_parquet(name, *as_whole_file(input, options_.out, progress_), selection_,

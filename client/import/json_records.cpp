@@ -74,16 +74,25 @@ std::optional<dom::element> find_field(dom::object object, std::string_view fiel
   return find_field(inner, field.substr(dot + 1));
 }
 
-void add_string_fields(dom::object object, const std::string& prefix,
-                       std::vector<std::string>& fields) {
+// `scanner`, if any, holds the long strings for which the record has stand-ins.
+void survey_fields(dom::object object, const std::string& prefix, FieldSurvey& fields,
+                   const JsonScanner* scanner = nullptr) {
   constexpr size_t kMostFields = 200;
   for (const auto [key, value] : object) {
     const std::string field = prefix + std::string(key);
-    if (dom::object inner; !value.get(inner)) add_string_fields(inner, field + ".", fields);
-    const bool room = fields.size() < kMostFields || field == "text";
-    if (value.is_string() && room && std::ranges::count(fields, field) == 0) {
-      fields.push_back(field);
+    if (dom::object inner; !value.get(inner)) survey_fields(inner, field + ".", fields, scanner);
+    if (value.is_array() && fields.lists.size() < kMostFields &&
+        std::ranges::count(fields.lists, field) == 0) {
+      fields.lists.push_back(field);
     }
+    std::string_view text;
+    if (value.get(text)) continue;
+    if (!fields.bytes.contains(field)) {
+      if (fields.strings.size() >= kMostFields && field != "text") continue;
+      fields.strings.push_back(field);
+    }
+    const auto extent = scanner != nullptr ? scanner->behind(text) : std::nullopt;
+    fields.bytes[field] += extent ? extent->size : text.size();
   }
 }
 
@@ -109,11 +118,11 @@ std::optional<std::string_view> text_of(std::string_view json, const std::string
   if (!passes_filters(record, selection)) return std::nullopt;
   const auto value = find_field(record, field);
   if (std::string_view text; value && !value->get(text)) return text;
-  std::vector<std::string> fields;
-  add_string_fields(record, "", fields);
+  FieldSurvey fields;
+  survey_fields(record, "", fields);
   const char* fault = !value ? "missing" : value->is_null() ? "null" : "not a string";
   throw bad_input(std::format("the field \"{}\" is {} (the fields that hold strings: {})", field,
-                              fault, quoted_list(fields)));
+                              fault, quoted_list(fields.strings)));
 }
 
 // The whole lines at the start of `input` that are not blank.
@@ -220,12 +229,12 @@ class JsonFile {
   // Does nothing once a sample has had a record in it.
   void choose_field(const std::vector<std::string_view>& sample) {
     if (chosen_) return;
-    std::vector<std::string> fields;
+    FieldSurvey fields;
     for (const std::string_view json : sample) {
       dom::object record;
       if (parse(json).get(record)) continue;
-      add_string_fields(record, "", fields);
-      if (record["text"].is_null()) fields.emplace_back("text");
+      survey_fields(record, "", fields, &scanner_);
+      if (record["text"].is_null()) fields.strings.emplace_back("text");
       chosen_ = true;
     }
     if (chosen_) set_field(selection_.text_field(place_.str(), fields));

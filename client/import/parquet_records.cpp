@@ -67,15 +67,25 @@ class Column {
 };
 
 // The columns to read: the text's, then one for each filter.
-std::vector<int> choose_columns(const std::string& name, const parquet::SchemaDescriptor& schema,
+std::vector<int> choose_columns(const std::string& name, const parquet::FileMetaData& metadata,
                                 RecordSelection& selection) {
+  const parquet::SchemaDescriptor& schema = *metadata.schema();
   std::vector<std::string> fields;
-  std::vector<std::string> string_fields;
+  FieldSurvey survey;
   for (int i = 0; i < schema.num_columns(); ++i) {
     const parquet::ColumnDescriptor& column = *schema.Column(i);
-    if (column.max_repetition_level() > 0) continue;
-    fields.push_back(column.path()->ToDotString());
-    if (column.physical_type() == parquet::Type::BYTE_ARRAY) string_fields.push_back(fields.back());
+    const std::string field = column.path()->ToDotString();
+    if (column.max_repetition_level() > 0) {
+      const std::string list = field.substr(0, field.find(".list."));
+      if (std::ranges::count(survey.lists, list) == 0) survey.lists.push_back(list);
+      continue;
+    }
+    fields.push_back(field);
+    if (column.physical_type() != parquet::Type::BYTE_ARRAY) continue;
+    survey.strings.push_back(field);
+    survey.bytes[field] = metadata.num_row_groups() == 0
+                              ? 0
+                              : metadata.RowGroup(0)->ColumnChunk(i)->total_uncompressed_size();
   }
   const auto index_of = [&](const std::string& field, const std::vector<std::string>& among,
                             std::string_view kind) {
@@ -86,7 +96,7 @@ std::vector<int> choose_columns(const std::string& name, const parquet::SchemaDe
     return schema.ColumnIndex(field);
   };
   std::vector<int> columns = {
-      index_of(selection.text_field(name, string_fields), string_fields, "strings")};
+      index_of(selection.text_field(name, survey), survey.strings, "strings")};
   for (const auto& filter : selection.filters()) {
     columns.push_back(index_of(filter.field, fields, "single values"));
   }
@@ -127,7 +137,7 @@ void read_parquet(const std::string& name, const WorkFile& file, RecordSelection
   try {
     const auto reader = open(file, pool);
     const auto metadata = reader->metadata();
-    const std::vector<int> indices = choose_columns(name, *metadata->schema(), selection);
+    const std::vector<int> indices = choose_columns(name, *metadata, selection);
     const uint64_t bytes_per_row = file.size() / std::max<int64_t>(metadata->num_rows(), 1);
     for (int group = 0; group < metadata->num_row_groups() && !pipeline.full(); ++group) {
       const auto rows = reader->RowGroup(group);

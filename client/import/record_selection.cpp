@@ -15,11 +15,14 @@ namespace {
 constexpr size_t kMostListed = 24;
 constexpr size_t kLongestListed = 60;
 
-// A field that describes a document rather than holds one.
+// A field that describes a document rather than holds one. The last word decides: "code_source" is
+// a label and "source_code" is not.
 bool is_label(std::string_view field) {
-  return has_word(field,
+  return field.starts_with("meta.") || field.starts_with("metadata.") ||
+         has_word(field.substr(field.find_last_of("._-") + 1),
                   {"id", "uuid", "url", "date", "timestamp", "source", "lang", "language", "meta",
-                   "metadata", "dump", "path", "filename", "license", "hash", "error"});
+                   "metadata", "dump", "path", "filename", "license", "hash", "error", "split",
+                   "category", "label"});
 }
 
 std::optional<double> to_number(std::string_view text) {
@@ -64,19 +67,26 @@ RecordSelection::RecordSelection(const ImportOptions& options, Progress& progres
   values_seen_.resize(filters_.size());
 }
 
-const std::string& RecordSelection::text_field(std::string_view file,
-                                               const std::vector<std::string>& string_fields) {
+const std::string& RecordSelection::text_field(std::string_view file, const FieldSurvey& fields) {
   if (!text_field_.empty()) return text_field_;
-  if (std::ranges::count(string_fields, "text") > 0) return text_field_ = "text";
-  std::vector<std::string> candidates = string_fields;
-  std::erase_if(candidates, [&](const std::string& field) {
-    return is_label(field) || std::ranges::count(filters_, field, &Filter::field) > 0;
-  });
-  if (candidates.size() != 1) {
+  if (std::ranges::count(fields.strings, "text") > 0) return text_field_ = "text";
+  std::vector<std::string> candidates;
+  uint64_t longest = 0;
+  for (const auto& [field, bytes] : fields.bytes) {
+    if (std::ranges::count(filters_, field, &Filter::field) > 0) continue;
+    longest = std::max(longest, bytes);
+    if (!is_label(field)) candidates.push_back(field);
+  }
+  // A list may be the real content, as messages and token ids are.
+  if (candidates.size() != 1 || fields.bytes.at(candidates[0]) < longest ||
+      !std::ranges::all_of(fields.lists, is_label)) {
+    const std::string lists =
+        fields.lists.empty() ? ""
+                             : "; lists, which cannot be the text: " + quoted_list(fields.lists);
     throw bad_input(std::format(
         "{}: cannot tell which field is the text; name it with --text-field (the fields that hold "
-        "strings: {})",
-        file, quoted_list(string_fields)));
+        "strings: {}{})",
+        file, quoted_list(fields.strings), lists));
   }
   const std::string note = std::format("taking the text from the field \"{}\"", candidates[0]);
   progress_.note(note, note);

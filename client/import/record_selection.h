@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
+#include <map>
 #include <mutex>
 #include <set>
 #include <string>
@@ -11,6 +13,13 @@
 #include "client/import/progress.h"
 
 namespace geosweep {
+
+// What a sample of a file's records holds, from which the text field is told.
+struct FieldSurvey {
+  std::vector<std::string> strings;       // the fields that hold them, in the order met
+  std::map<std::string, uint64_t> bytes;  // of each of those, over the sample
+  std::vector<std::string> lists;
+};
 
 // Which records to take, and which of their fields is the text, in JSON and Parquet alike. A nested
 // field is named with dots.
@@ -26,9 +35,8 @@ class RecordSelection {
 
   // The files of one source share a text field: the first decides for the rest.
   void begin_source() { text_field_ = asked_; }
-  // Throws bad_input, listing the file's `string_fields`, if none of them is clearly the text.
-  const std::string& text_field(std::string_view file,
-                                const std::vector<std::string>& string_fields);
+  // Throws bad_input, listing the file's fields, if none of them is clearly the text.
+  const std::string& text_field(std::string_view file, const FieldSurvey& fields);
 
   const std::vector<Filter>& filters() const { return filters_; }
   // Safe on any thread. A number is compared as a number, so 3 equals 3.0.

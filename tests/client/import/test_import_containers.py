@@ -217,3 +217,29 @@ def test_a_stray_binary_file_can_be_skipped_but_a_lost_shard_cannot(tmp_path):
 def test_a_source_without_files_is_refused(tmp_path, source):
     (tmp_path / "empty").mkdir()
     assert source in refused(tmp_path, source)
+
+
+def test_a_file_that_looks_held_out_is_not_trained_on_in_silence(tmp_path):
+    write_all(tmp_path / "c", {f"{name}.jsonl": LINES for name in ("train", "validation", "test")})
+    said = imported(tmp_path, "c", "--quiet").stderr
+    assert "validation.jsonl looks held out" in said
+    assert "--val" in said
+    said = imported(tmp_path, "c", "--quiet", "--val", "c/validation.jsonl").stderr
+    assert "test.jsonl looks held out" in said
+    assert "validation.jsonl" not in said
+    assert imported(tmp_path, "c/train.jsonl", "--quiet", "--val", "c/test.jsonl").stderr == ""
+    write_all(tmp_path / "t", {f"{name}/0.bin": b"\1\1\2\1" * 99 for name in ("train", "val")})
+    assert "val/0.bin looks held out" in imported(tmp_path, "t", "--quiet").stderr
+
+
+@pytest.mark.parametrize("name", ["2.txt.gz", "2.jsonl.zst", "2.xz"])
+def test_an_error_message_saved_under_a_compressed_name_is_refused(tmp_path, name):
+    write_all(tmp_path / "c", {"1.jsonl": LINES, name: b"Entry not found"})
+    assert f"{name}: byte 0: it is not compressed" in refused(tmp_path, "c", "--skip-bad-records")
+
+
+@pytest.mark.parametrize("content", [json_lines([prose(99)]), prose(30_000)], ids=["json", "long"])
+def test_data_that_was_unpacked_on_its_way_is_read_with_a_warning(tmp_path, content):
+    assert (
+        "not compressed" in imported(tmp_path, write(tmp_path / "a.gz", content), "--quiet").stderr
+    )

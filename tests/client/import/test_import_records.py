@@ -170,3 +170,24 @@ def test_the_cap_keeps_the_first_tokens_and_ignores_what_follows(tmp_path, cap):
 def test_a_cap_that_is_not_a_count_is_refused(tmp_path, cap):
     write(tmp_path / "a.txt", A)
     assert "--max-tokens" in refused(tmp_path, "a.txt", f"--max-tokens={cap}")
+
+
+@pytest.mark.parametrize(
+    ("record", "named"),
+    [
+        ({"repo": "lab/web", "source_code": A}, '"repo", "source_code"'),
+        ({"topic": "chat", "messages": [{"content": A}]}, '"messages"'),
+        ({"split": "train", "input_ids": [1, 2, 3]}, '"input_ids"'),
+        ({"title": "Short", "source": A}, '"title", "source"'),
+    ],
+)
+def test_a_label_is_never_guessed_to_be_the_text(tmp_path, save, record, named):
+    message = refused(tmp_path, save([record]))
+    assert named in message
+    assert "--text-field" in message
+
+
+@pytest.mark.parametrize("words", [99, 400_000])
+def test_a_field_is_a_label_by_its_last_word(tmp_path, save, words):
+    record = {"code_url": "https://example.com/" + "a" * 99, "source_code": prose(words)}
+    assert imported(tmp_path, save([record])).documents == [prose(words)]
