@@ -79,7 +79,8 @@ Identity custom_identity(const std::string& trainer, Params params,
     }
     identity.batches_key = short_hash(prefix + to_json(batches));
   }
-  for (const char* name : {"revision", "ranks", "divergence_patience"}) params.erase(name);
+  // A longer run may well repeat a shorter one, which would then pass for another model.
+  for (const char* name : {"revision", "ranks", "divergence_patience", "steps"}) params.erase(name);
   identity.recipe_key = short_hash(prefix + to_json(params));
   return identity;
 }

@@ -148,7 +148,8 @@ class Table {
     if (question_.one_family) correct(result_.cells);
     for (CellResult& cell : result_.cells) {
       if (!question_.one_family) correct({&cell, 1});
-      cell.verdict = verdict(cell, question_.metric, goal_);
+      cell.verdict =
+          verdict(cell, question_.metric, goal_, question_.overall && samples_.size() > 1);
     }
     if (!question_.best_over.empty()) describe_tuning();
     std::vector<std::string>& warnings = result_.warnings;
@@ -171,7 +172,7 @@ class Table {
   Sample best_of(const std::vector<Replicates>& choices) const {
     const auto rank = [&](const Sample& sample) {
       const double mean = estimate_of(sample.values).mean.value_or(0);
-      return std::tuple(sample.values.empty(), sample.diverged.size(),
+      return std::tuple(sample.values.empty(), sample.diverged.size(), sample.values.size() < 2,
                         goal_ == Goal::kMax ? -mean : mean);
     };
     Sample best = sample_of(choices.front());

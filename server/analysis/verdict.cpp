@@ -99,7 +99,7 @@ std::string findings(const CellResult& cell, const ArmResult& baseline, Goal goa
   return std::format("Against {}: {}", baseline.label, join(clauses, "; "));
 }
 
-std::string divergences(const CellResult& cell) {
+std::string divergences(const CellResult& cell, bool pooled) {
   std::vector<std::string> items;
   for (const ArmResult& arm : cell.arms) {
     if (arm.diverged == 0) continue;
@@ -107,14 +107,20 @@ std::string divergences(const CellResult& cell) {
                                 arm.diverged,
                                 counted(arm.value.n + arm.diverged + arm.missing, "seed")));
   }
-  return items.empty() ? "" : "; " + listed(items);
+  if (items.empty()) return "";
+  return "; " + listed(items) + (pooled ? ", each in at least one cell" : "");
 }
 
 }  // namespace
 
-std::string verdict(const CellResult& cell, const std::string& metric, std::optional<Goal> goal) {
+std::string verdict(const CellResult& cell, const std::string& metric, std::optional<Goal> goal,
+                    bool pooled) {
   const auto all_diverged = [](const ArmResult& arm) { return arm.value.n + arm.missing == 0; };
   if (!cell.provisional && std::ranges::all_of(cell.arms, all_diverged)) {
+    if (pooled) {
+      return "Every seed diverged in at least one cell, so none is paired in all of them; compare "
+             "cell by cell or use --best-over.";
+    }
     return "Every seed of every arm diverged, so there is nothing to compare.";
   }
   const auto baseline = std::ranges::find_if(cell.arms, &ArmResult::is_baseline);
@@ -128,7 +134,7 @@ std::string verdict(const CellResult& cell, const std::string& metric, std::opti
   } else {
     sentence = findings(cell, *baseline, *goal);
   }
-  return sentence + divergences(cell) + (cell.provisional ? " (provisional)." : ".");
+  return sentence + divergences(cell, pooled) + (cell.provisional ? " (provisional)." : ".");
 }
 
 std::string listed(const std::vector<std::string>& items) {

@@ -213,8 +213,9 @@ TEST(Sweep, ANameIsAnyPrintableText) {
 
 TEST(SweepLimits, ABillionRunsAreRefusedWithoutBeingExpanded) {
   const std::string axis = numbers(1000);
+  const std::string axes = "seed=" + axis + " steps=" + axis + " seq_len=" + axis;
   for (const std::vector<std::string>& exclude : {std::vector<std::string>{}, {"seed=1"}}) {
-    const SweepSpec spec = sweep("seed=" + axis + " steps=" + axis + " seq_len=" + axis, exclude);
+    const SweepSpec spec = sweep(axes, exclude);
     const DatasetLookup never = [](const std::string&) -> Dataset { throw failure("expanded"); };
     EXPECT_THAT(refusal([&] { expand(spec, never); }), HasSubstr("1,000,000,000 runs"));
   }
@@ -349,6 +350,12 @@ TEST(CustomTrainer, OnlySameBatchesMakesSiblings) {
   EXPECT_EQ(runs.at(0).batches_key, runs.at(1).batches_key);
   EXPECT_NE(runs.at(0).recipe_key, runs.at(1).recipe_key);
   EXPECT_NE(runs.at(0).batches_key, runs.at(2).batches_key);
+}
+
+TEST(CustomTrainer, OneRecipeAtTwoLengthsIsNotItsOwnSibling) {
+  const std::vector<PlannedRun> runs = plan_of(custom(sweep("steps=5,9"))).runs;
+  EXPECT_NE(runs.at(0).id, runs.at(1).id);
+  EXPECT_EQ(runs.at(0).recipe_key, runs.at(1).recipe_key);
 }
 
 TEST(CustomTrainer, AParameterThatOnlyIncludeSetsIsAnAxis) {

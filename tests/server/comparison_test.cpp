@@ -68,6 +68,7 @@ class Compare : public testing::Test {
 
 std::vector<std::string> labels(const CellResult& cell) {
   std::vector<std::string> found;
+  found.reserve(cell.arms.size());
   for (const ArmResult& arm : cell.arms) found.push_back(arm.label);
   return found;
 }
@@ -242,6 +243,27 @@ TEST_F(Compare, BestOverPrefersFewerDivergencesAndWarnsAtTheGridsEdge) {
   EXPECT_THAT(refusal({.metric = "accuracy", .best_over = "lr"}), HasSubstr("--goal"));
 }
 
+TEST_F(Compare, BestOverPrefersAValueThatCanBeTestedToOneLuckySeed) {
+  axes({"norm", "lr", "seed"}, {"norm"});
+  add("pre", {2.2, 2.3}, {{"lr", 0.001}});
+  add("pre", {1.0, kUnfinished}, {{"lr", 0.01}});
+  EXPECT_EQ(only_cell({.best_over = "lr"}).arms[0].best, Value(0.001));
+}
+
+TEST_F(Compare, OverallDoesNotPassOneCellsDivergencesOffAsEveryCells) {
+  axes({"norm", "lr", "seed"}, {"norm"});
+  add("pre", {2, 2.1}, {{"lr", 0.001}});
+  add("post", {3, 3.2}, {{"lr", 0.001}});
+  add("pre", {2, 2.1}, {{"lr", 0.01}});
+  add("post", {kDiverges, kDiverges}, {{"lr", 0.01}});
+  EXPECT_THAT(only_cell({.overall = true}).verdict,
+              HasSubstr("post diverged in 2 of 2 seeds, each in at least one cell."));
+  for (const char* norm : {"pre", "post"}) add(norm, {kDiverges, kDiverges}, {{"lr", 0.1}});
+  EXPECT_THAT(
+      only_cell({.overall = true}).verdict,
+      AllOf(HasSubstr("Every seed diverged in at least one cell"), HasSubstr("--best-over")));
+}
+
 TEST_F(Compare, NeverRanksLossesOnDifferentData) {
   axes({"dataset", "seed"}, {"dataset"});
   add("pre", {2, 2.1, 2.2}, {{"dataset", "prose"s}});
@@ -284,7 +306,8 @@ class Simulated : public Compare {
     return ask();
   }
 
-  static double share_saying(const Comparison& comparison, testing::Matcher<std::string> words) {
+  static double share_saying(const Comparison& comparison,
+                             const testing::Matcher<std::string>& words) {
     double count = 0;
     for (const CellResult& cell : comparison.cells) count += words.Matches(cell.verdict);
     return count / static_cast<double>(comparison.cells.size());
