@@ -15,18 +15,25 @@
 namespace geosweep {
 namespace {
 
+std::optional<int> median_exponent(const v1::Cell& cell, double (v1::ArmResult::*field)() const) {
+  std::vector<double> sizes;
+  for (const v1::ArmResult& arm : cell.arms()) {
+    if (std::isnormal((arm.*field)())) sizes.push_back(std::abs((arm.*field)()));
+  }
+  if (sizes.empty()) return std::nullopt;
+  std::ranges::sort(sizes);
+  return static_cast<int>(std::floor(std::log10(sizes[(sizes.size() - 1) / 2])));
+}
+
 // Shows a cell's numbers with one count of decimals, so that they can be compared by eye.
 class Scale {
  public:
   explicit Scale(const v1::Cell& cell) {
-    std::vector<double> sizes;
-    for (const v1::ArmResult& arm : cell.arms()) {
-      if (std::isnormal(arm.mean())) sizes.push_back(std::abs(arm.mean()));
+    if (const auto exponent = median_exponent(cell, &v1::ArmResult::mean)) {
+      decimals_ = *exponent == -1 ? 4 : std::max(0, 4 - *exponent);
+    } else if (const auto of_deltas = median_exponent(cell, &v1::ArmResult::delta)) {
+      decimals_ = std::max(4, 2 - *of_deltas);  // --overall has no means
     }
-    if (sizes.empty()) return;
-    std::ranges::sort(sizes);
-    const int exponent = static_cast<int>(std::floor(std::log10(sizes[(sizes.size() - 1) / 2])));
-    decimals_ = exponent == -1 ? 4 : std::max(0, 4 - exponent);
   }
 
   std::string text(double value, bool with_sign = false) const {

@@ -86,6 +86,9 @@ ImportedDataset::ImportedDataset(const ServerOptions& server,
   if (importer.exit_code() == 2) {
     throw bad_input(std::format("cannot import {}; nothing was added", what));
   }
+  if (importer.exit_code() == 3) {
+    throw unavailable(std::format("cannot import {} for now; nothing was added", what));
+  }
   if (importer.exit_code() != 0) {
     throw failure(std::format("cannot import {}: geosweep-import {}; nothing was added", what,
                               importer.outcome()));

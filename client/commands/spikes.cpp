@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <format>
 #include <iostream>
@@ -47,6 +48,16 @@ Record spike_fields(const v1::Spike& spike, const Params& params) {
           {{"grad before", In::kText}, grad_norm},
           {{"grad_norm_before", In::kData}, grad_norm},
           {{"cause"}, spike.cause()}};
+}
+
+// Whether the axis tells apart some runs of one arm, so that the arm's label does not give it.
+bool varies_within_an_arm(const std::string& axis, const std::map<std::string, v1::Run>& runs) {
+  std::map<std::string, Value> by_arm;
+  return std::ranges::any_of(runs, [&](const auto& entry) {
+    const v1::Run& run = entry.second;
+    const Value value = parameter_field(rpc::from_proto(run.params()), axis).value;
+    return by_arm.try_emplace(run.arm(), value).first->second != value;
+  });
 }
 
 Record score_fields(const v1::SpikeScore& score) {
@@ -155,9 +166,10 @@ int print_spikes(const SpikeOptions& options, const Invocation& invocation) {
     print_scores(found, invocation.format);
     return 0;
   }
+  const v1::Sweep sweep = get_sweep(session, options.sweep);
   std::optional<BatchReader> batches;
   if (options.text) {
-    if (get_sweep(session, options.sweep).trainer() != kBuiltinTrainer) {
+    if (sweep.trainer() != kBuiltinTrainer) {
       throw bad_input(
           "--text works only for the built-in trainer; others choose their own batches");
     }
@@ -171,19 +183,25 @@ int print_spikes(const SpikeOptions& options, const Invocation& invocation) {
   }
 
   const bool for_people = invocation.format == Format::kTable;
+  std::vector<std::string> axes = strings(sweep.axes());
+  std::erase_if(axes, [&](const std::string& axis) {
+    return axis == "seed" || (for_people && !varies_within_an_arm(axis, runs));
+  });
   if (for_people && spikes.empty()) {
     std::cout << "No spikes.\n";
   } else {
     print_list(invocation.format, spikes, [&](const v1::Spike& spike) {
       const v1::Run& run =
           spike.run_id().empty() ? v1::Run::default_instance() : runs.at(spike.run_id());
-      Record fields = spike_fields(spike, rpc::from_proto(run.params()));
+      const Params params = rpc::from_proto(run.params());
+      Record fields = spike_fields(spike, params);
       if (batches && !for_people) {
         fields.push_back({{"batch"},
                           spike.start_step() < 1
                               ? Field()
                               : list_field(batches->read(run, spike.start_step()))});
       }
+      insert_parameters(fields, 2, axes, params, In::kAll);
       return fields;
     });
   }

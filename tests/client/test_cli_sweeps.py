@@ -129,3 +129,29 @@ def test_the_importers_options_reach_it(cluster):
     assert (added["documents"], added["skipped_records"]) == (50, 1)
     capped = cluster.json(*words, "--skip-bad-records", "--max-tokens", "2k", "--quiet")
     assert capped["train_tokens"] + capped["val_tokens"] <= 2000
+
+
+def test_an_import_that_may_work_later_exits_3(cluster):
+    env = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": "none", "GEOSWEEP_CACHE": "none"}
+    words = ["dataset", "add", "x", cluster.write_corpus(), "--tokenizer", "gpt2"]
+    assert "nothing was added" in cluster.geosweep(*words, env=env, code=3).stderr
+
+
+@pytest.fixture
+def two_cells(cluster):
+    cluster.start_server()
+    cluster.start_worker("--slots", 2, trainers={"fake": fake_trainer()})
+    grid = {"offset": [0, 2e-5], "seq_len": [8, 16], "steps": 40, "spike_at": 30, "seed": 1}
+    cluster.submit("a", grid, trainer="fake")
+    cluster.geosweep("wait", "a")
+
+
+def test_a_spike_shows_its_cell(cluster, two_cells):
+    cells = sorted((spike["offset"], spike["seq_len"]) for spike in cluster.json("spikes", "a"))
+    assert cells == [(0, 8), (0, 16), (2e-5, 8), (2e-5, 16)]
+    assert ",seq_len," in cluster.geosweep("spikes", "a", "-o", "csv").stdout
+    assert cluster.geosweep("spikes", "a").stdout.lower().split()[1:4] == ["arm", "seq_len", "seed"]
+
+
+def test_a_small_overall_difference_keeps_its_digits(cluster, two_cells):
+    assert "+0.0000200" in cluster.geosweep("compare", "a", "--overall").stdout

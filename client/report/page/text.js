@@ -67,10 +67,15 @@ function rounded(value) {
 
 // Writes a cell's numbers with the decimals that `geosweep compare` gives them.
 function numberStyle(rows) {
-  const sizes = rows.filter((row) => isNumber(row.mean) && row.mean !== 0)
-    .map((row) => Math.abs(row.mean)).sort((a, b) => a - b);
-  const exponent = Math.floor(Math.log10(sizes[(sizes.length - 1) >> 1] ?? 1));
-  const decimals = exponent === -1 ? 4 : Math.max(0, 4 - exponent);
+  const medianExponent = (field) => {
+    const sizes = rows.map((row) => row[field]).filter((value) => isNumber(value) && value !== 0)
+      .map(Math.abs).sort((a, b) => a - b);
+    return sizes.length ? Math.floor(Math.log10(sizes[(sizes.length - 1) >> 1])) : null;
+  };
+  const exponent = medianExponent("mean");
+  // --overall has no means.
+  const decimals = exponent === null ? Math.max(4, 2 - (medianExponent("delta") ?? 0))
+    : exponent === -1 ? 4 : Math.max(0, 4 - exponent);
   const plain = (value) => {
     if (!isNumber(value)) return rounded(value);
     const fits = decimals <= 8 && Math.abs(value) < 1e9;

@@ -380,3 +380,7 @@ def test_a_single_run_has_a_report_however_it_ends(service, browser, show, state
     [run] = rows(browser, "#repeat details table")
     assert run["state"] == state and "private" not in run.get("why", "")
     assert not any(word in browser.each("main", "e.innerText")[0] for word in ("undefined", "null"))
+
+
+def test_a_small_difference_without_means_keeps_its_digits(browser, grid):
+    assert browser.evaluate("numberStyle([{mean: null, delta: 2e-5}]).signed(2e-5)") == "+0.0000200"
