@@ -3,6 +3,7 @@
 #include <SQLiteCpp/Statement.h>
 #include <sqlite3.h>
 
+#include <algorithm>
 #include <format>
 #include <memory>
 #include <string_view>
@@ -18,6 +19,7 @@ using Clock = std::chrono::steady_clock;
 using Prepared = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 
 constexpr int kLongestLikePattern = 1000;
+constexpr size_t kLargestTrimSet = 256;
 constexpr std::string_view kWayOut = "narrow it, or open results.db in an SQLite client";
 
 bool is_one_of(const char* name, std::initializer_list<const char*> names) {
@@ -42,6 +44,47 @@ int authorize(void*, int action, const char* first, const char* second, const ch
     default:
       return SQLITE_DENY;
   }
+}
+
+// SQLite's own two-argument trims take the product of their arguments' lengths in time, and no
+// deadline can stop a call. These take their place, with a bound on the set of characters.
+template <bool kLeft, bool kRight>
+void bounded_trim(sqlite3_context* context, int, sqlite3_value** arguments) {
+  const auto* text_bytes = reinterpret_cast<const char*>(sqlite3_value_text(arguments[0]));
+  const auto* set_bytes = reinterpret_cast<const char*>(sqlite3_value_text(arguments[1]));
+  if (text_bytes == nullptr || set_bytes == nullptr) return;
+  std::string_view text(text_bytes, static_cast<size_t>(sqlite3_value_bytes(arguments[0])));
+  std::string_view set(set_bytes);
+  if (set.size() > kLargestTrimSet) {
+    const std::string message =
+        std::format("the characters to trim may take at most {} bytes", kLargestTrimSet);
+    return sqlite3_result_error(context, message.c_str(), -1);
+  }
+  std::vector<std::string_view> characters;
+  while (!set.empty()) {
+    size_t size = 1;
+    while (size < set.size() && (set[size] & 0xC0) == 0x80) ++size;
+    characters.push_back(set.substr(0, size));
+    set.remove_prefix(size);
+  }
+  for (size_t before = SIZE_MAX; text.size() < before;) {
+    before = text.size();
+    for (const std::string_view character : characters) {
+      if (kLeft && text.starts_with(character)) text.remove_prefix(character.size());
+      if (kRight && text.ends_with(character)) text.remove_suffix(character.size());
+    }
+  }
+  sqlite3_result_text(context, text.data(), static_cast<int>(text.size()), SQLITE_TRANSIENT);
+}
+
+void bound_trims(sqlite3* handle) {
+  const auto replace = [&](const char* name, auto* function) {
+    sqlite3_create_function(handle, name, 2, SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS,
+                            nullptr, function, nullptr, nullptr);
+  };
+  replace("ltrim", &bounded_trim<true, false>);
+  replace("rtrim", &bounded_trim<false, true>);
+  replace("trim", &bounded_trim<true, true>);
 }
 
 Error read_only(std::string_view detail) {
@@ -80,6 +123,7 @@ class GuardedQuery {
     sqlite3_limit(handle_, SQLITE_LIMIT_LENGTH, static_cast<int>(limits.row_bytes));
     sqlite3_limit(handle_, SQLITE_LIMIT_SQL_LENGTH, static_cast<int>(limits.row_bytes));
     sqlite3_limit(handle_, SQLITE_LIMIT_LIKE_PATTERN_LENGTH, kLongestLikePattern);
+    bound_trims(handle_);
     sqlite3_set_authorizer(handle_, authorize, nullptr);
   }
 
@@ -138,6 +182,8 @@ class GuardedQuery {
   bool step(sqlite3_stmt* statement) {
     const int code = sqlite3_step(statement);
     if (code != SQLITE_ROW && code != SQLITE_DONE) throw explain(code);
+    // SQLite asks only every so many instructions, and a few slow ones can make a whole row.
+    if (is_late()) throw explain(SQLITE_INTERRUPT);
     return code == SQLITE_ROW;
   }
 
