@@ -45,10 +45,14 @@ void OutputReader::end_line(char ending) {
 
 bool OutputReader::take_protocol_line() {
   ParsedLine parsed = parse_trainer_line(line_);
-  // A bar on standard output leaves its line open, so the next thing printed is joined to it.
-  if (!parsed.line && after_return_ && line_.size() <= kMaxLineBytes) {
-    if (const size_t start = line_.find("{\""); start != std::string::npos) {
-      parsed = parse_trainer_line(std::string_view(line_).substr(start));
+  const size_t start = line_.find("{\"");
+  if (!parsed.line && start != std::string::npos && line_.size() <= kMaxLineBytes) {
+    ParsedLine joined = parse_trainer_line(std::string_view(line_).substr(start));
+    if (after_return_) {
+      // A bar on standard output leaves its line open, so the next thing printed is joined to it.
+      parsed = std::move(joined);
+    } else if (joined.line) {
+      parsed.problem = "other text comes before the JSON; print it on a line of its own";
     }
   }
   if (!parsed.line && parsed.problem.empty()) return false;

@@ -110,7 +110,14 @@ TEST(OutputReader, WindowsLineEndsAndAMissingLastOneChangeNothing) {
 TEST(OutputReader, AProgressBarHidesNoStepAndLeavesOnlyItsLastState) {
   const Sorted sorted = sort_output("\r 1%\r 2%{\"step\": 1}\n\r 50%\r100%\r\nsaw {\"step\": 9}\n");
   EXPECT_THAT(sorted.steps, ElementsAre(1));
-  EXPECT_THAT(sorted.log, ElementsAre("100%", "saw {\"step\": 9}"));
+  EXPECT_THAT(sorted.log, ElementsAre("100%", "saw {\"step\": 9}", HasSubstr("not stored")));
+}
+
+TEST(OutputReader, AStepAfterUnfinishedTextIsNotLostInSilence) {
+  const Sorted sorted = sort_output("config {\"lr\": 1}\nevaluating... {\"step\": 2}\n");
+  EXPECT_TRUE(sorted.steps.empty());
+  EXPECT_THAT(sorted.log, ElementsAre("config {\"lr\": 1}", "evaluating... {\"step\": 2}",
+                                      HasSubstr("a line of its own")));
 }
 
 TEST(OutputReader, AHugeLineIsCutAndTheNextOneIsRead) {
