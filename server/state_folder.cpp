@@ -47,7 +47,7 @@ Descriptor take_lock(const fs::path& dir) {
 fs::path files_folder(Database& database, const fs::path& dir, const fs::path& shared_dir) {
   Catalog catalog(database);
   const std::string remembered = catalog.setting("shared_dir");
-  const fs::path old_place = remembered.empty() ? dir : fs::path(remembered);
+  fs::path old_place = remembered.empty() ? dir : fs::path(remembered);
   if (shared_dir.empty()) return old_place;
 
   fs::path place = fs::weakly_canonical(fs::absolute(shared_dir));

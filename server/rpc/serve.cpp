@@ -1,6 +1,7 @@
 #include "server/rpc/serve.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>

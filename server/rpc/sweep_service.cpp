@@ -1,6 +1,7 @@
 #include "server/rpc/sweep_service.h"
 
 #include <malloc.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <format>

@@ -17,7 +17,7 @@ constexpr int kMaxTrainers = 256;
 constexpr size_t kMaxMessageBytes = 2048;
 constexpr size_t kMaxTailBytes = 8192;
 
-const std::string& plain(const std::string& text, std::string_view what) {
+std::string plain(const std::string& text, std::string_view what) {
   const bool has_control = std::ranges::any_of(text, [](unsigned char c) { return c < ' '; });
   if (text.size() > kMaxNameBytes || has_control) {
     throw bad_input(std::format("{} must be at most {} bytes, with no control characters", what,

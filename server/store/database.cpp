@@ -25,8 +25,7 @@ Error damaged(const std::filesystem::path& path, std::string_view how) {
 }
 
 // Looks through a read-only connection, which cannot even fold the write-ahead log into the file.
-const std::filesystem::path& vetted(const std::filesystem::path& path,
-                                    const Database::Options& options) {
+std::filesystem::path vetted(const std::filesystem::path& path, const Database::Options& options) {
   if (!std::filesystem::exists(path)) return path;
   try {
     SQLite::Database connection(path.string(), SQLite::OPEN_READONLY, kBusyTimeoutMs);

@@ -57,7 +57,7 @@ double recording_percent(const char* size) {
 }  // namespace
 }  // namespace geosweep
 
-int main() {
+int main() try {
   using namespace geosweep;
   tune_process();
   at::set_num_threads(1);
@@ -65,4 +65,7 @@ int main() {
       std::max({recording_percent("micro"), recording_percent("tiny")}) < kTargetPercent;
   std::printf("target: under %.0f%%: %s\n", kTargetPercent, met ? "met" : "MISSED");
   return met ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

@@ -59,7 +59,8 @@ TEST(Band, HoldsEveryValueOfRandomCurvesOnceAndWithinItsLimit) {
   for (int trial = 0; trial < 200; ++trial) {
     Curves curves(1 + random() % 4);
     for (auto& curve : curves) {
-      for (int64_t step = 0, end = 1 + random() % 500; step < end; step += 1 + random() % 7) {
+      for (int64_t step = 0, end = 1 + int(random() % 500); step < end;
+           step += 1 + int(random() % 7)) {
         curve.push_back({step, std::normal_distribution()(random)});
       }
     }

@@ -124,8 +124,9 @@ TEST(Cost, TheParameterCountOfGpt2SmallMatchesNanoGptsWithoutBiases) {
 }
 
 TEST(Cost, NormsDifferOnlyInTheirGains) {
-  const auto gains = [](Params params) {
-    return (cost_of(params, 256).parameters - 12 * 4 * 128 * 128 - 2 * 256 * 128) / 128;
+  const auto gains = [](const Params& params) {
+    constexpr int kMatrices = 12 * 4 * 128 * 128 + 2 * 256 * 128;
+    return (cost_of(params, 256).parameters - kMatrices) / 128;
   };
   EXPECT_EQ(gains({{"norm", "pre"}}), 9);
   EXPECT_EQ(gains({{"norm", "post"}}), 8);
