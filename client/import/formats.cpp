@@ -1,8 +1,7 @@
 #include "client/import/formats.h"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <cctype>
 #include <format>
 
 #include "client/import/file_names.h"
@@ -34,7 +33,8 @@ bool is_binary(std::string_view head) {
 
 bool is_web_page(std::string_view head) {
   const auto starts_with = [&](std::string_view start) {
-    return head.size() >= start.size() && strncasecmp(head.data(), start.data(), start.size()) == 0;
+    const auto lower = [](unsigned char c) { return std::tolower(c); };
+    return std::ranges::equal(head.substr(0, start.size()), start, {}, lower, lower);
   };
   const auto has = [&](std::string_view part) {
     return head.substr(0, 256).find(part) != std::string_view::npos;

@@ -16,6 +16,6 @@ v1::Dataset to_proto(const Dataset& dataset);
 
 Value from_proto(const v1::Value& value);
 Params from_proto(const ValueMap& params);
-Dataset from_proto(const v1::Dataset& dataset);  // through parse_manifest, so it throws as that does
+Dataset from_proto(const v1::Dataset& dataset);  // throws as parse_manifest does
 
 }  // namespace geosweep::rpc

@@ -107,7 +107,7 @@ std::pair<SweepRecord, std::vector<std::pair<RunKey, RunFacts>>> Catalog::put_sw
         sweep, run, runs.size(), entry.arm, entry.params, entry.positions);
     runs.emplace_back(run, entry.facts);
   }
-  return {{sweep, submission.name, submission.priority}, std::move(runs)};
+  return {SweepRecord{sweep, submission.name, submission.priority}, std::move(runs)};
 }
 
 SweepDetails Catalog::details(SweepKey sweep) {

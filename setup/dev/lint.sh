@@ -53,7 +53,7 @@ command_lint() {
   for file in "${cpp[@]}"; do
     [[ $file != *.cpp ]] || tidied+=("$file")
   done
-  ((${#tidied[@]} == 0)) || build tests geosweep_proto
+  ((${#tidied[@]} == 0)) || build tests geosweep_proto geosweep_build_id
   check clang-tidy tidied run_clang_tidy
   ((${#failures[@]} == 0)) || die "these found faults: ${failures[*]} (./dev format mends layout)"
 }

@@ -53,6 +53,8 @@ add_custom_command(OUTPUT build_id.h
   COMMAND "${CMAKE_COMMAND}" "-DSOURCES=${hashed}" "-DSALT=${Torch_VERSION}" -DOUTPUT=build_id.h
           -P "${CMAKE_CURRENT_SOURCE_DIR}/cmake/build_id.cmake"
   DEPENDS ${hashed} cmake/build_id.cmake VERBATIM)
+add_custom_target(geosweep_build_id DEPENDS build_id.h)
 
-geosweep_program(geosweep-train SOURCES main.cpp build_id.h LINK geosweep_trainer)
+geosweep_program(geosweep-train SOURCES main.cpp LINK geosweep_trainer)
+add_dependencies(geosweep-train geosweep_build_id)
 target_include_directories(geosweep-train PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
