@@ -133,7 +133,7 @@ def assert_band(line, band, expected):
 
 
 def test_it_opens_at_the_top_with_the_verdict(service, browser, show):
-    show("grid", "--by", "norm,decay,model_size,seq_len")
+    show("grid", "--by", "norm,model_size,seq_len")
     assert browser.evaluate("scrollY") == 0
 
 
