@@ -201,7 +201,8 @@ Exit Attempt::watch(Launcher::Output pipes) {
     const bool reading = outbox_->has_room();
     if (claim_) {
       claim_->had_writer = claim_->file->being_written();
-      claim_->complete = reading && !behind && !claim_->had_writer;
+      claim_->awaits_line = claim_->awaits_line || claim_->had_writer;
+      claim_->complete = reading && !behind && !claim_->awaits_line;
     }
     std::array<pollfd, 4> watched{{{launcher_.exit_fd(), POLLIN},
                                    {bell_.fd(), POLLIN},
@@ -254,6 +255,7 @@ void Attempt::on_line(const TrainerLine& line) {
   step_ = std::max(step_, line.step);
   if (line.step >= steps_ && line.val_loss) validated_last_step_ = true;
   outbox_->add(line);
+  if (claim_ && !claim_->had_writer) claim_->awaits_line = false;
   if (line.checkpoint) claim_checkpoint(line.step, *line.checkpoint);
 }
 

@@ -52,7 +52,8 @@ class Attempt {
     std::string source;
     std::unique_ptr<CheckpointFile> file;
     bool had_writer = false;
-    bool complete = false;  // it has no writer, and all output up to then is about to be read
+    bool awaits_line = false;  // its writer has closed it, and may be about to name a later step
+    bool complete = false;     // it has no writer, and all output up to then is about to be read
   };
 
   Ending prepare_and_train();

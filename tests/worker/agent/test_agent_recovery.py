@@ -131,6 +131,7 @@ def test_a_reused_path_that_is_read_late_is_never_stored_under_an_earlier_step(
                 note("printed")
                 wait_for("go")
             file.write("2")
+        time.sleep(0.5 * {still_writing})  # long enough for the worker to find the file closed
         emit(step=2, checkpoint="latest")
         note("printed")
         time.sleep(300)
