@@ -47,7 +47,8 @@ CatchInterrupts::CatchInterrupts() {
 }
 
 CatchInterrupts::~CatchInterrupts() {
-  if (--catchers > 0) return;
+  // Once interrupted we are on our way out, and one more signal must not change the exit code.
+  if (--catchers > 0 || first_signal != 0) return;
   for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &earlier_actions[i], nullptr);
 }
 

@@ -52,6 +52,8 @@ command_sanitize() {
   # fills the same containers, does not keep those marks up to date.
   export ASAN_OPTIONS=detect_container_overflow=0:allow_user_poisoning=0:${ASAN_OPTIONS:-}
   export UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS:-}
+  export LSAN_OPTIONS="suppressions='$root/setup/dev/leaks.txt':print_suppressions=0"
+  export GEOSWEEP_SIM_SEEDS=${GEOSWEEP_SIM_SEEDS:-100}  # each is far slower in this build
   run_pytest "$@"
 }
 

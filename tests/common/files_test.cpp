@@ -17,7 +17,7 @@ TEST(Hash, EqualsTheReferenceValueOfXxh128) {
 
 TEST(Hash, IsTheSameForBytesPiecesAndAFile) {
   std::string bytes;
-  for (int i = 0; i < 100'000; ++i) bytes += std::to_string(i * i % 1000 + i % 7 * 1000);
+  for (int64_t i = 0; i < 100'000; ++i) bytes += std::to_string(i * i % 1000 + i % 7 * 1000);
   Hasher hasher;
   for (size_t at = 0; at < bytes.size(); at += 4099) hasher.update(bytes.substr(at, 4099));
   const Scratch scratch;

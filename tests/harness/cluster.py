@@ -19,11 +19,8 @@ from typing import Any, ClassVar, Self
 import yaml
 
 from harness.processes import TIMEOUT, Process, wait_until
-from harness.programs import BUILD, program
+from harness.programs import SANITIZED, program
 
-_SANITIZED = any(BUILD.glob("CMakeCache.txt")) and bool(
-    re.search(r"^GEOSWEEP_SANITIZERS:\w+=\w", (BUILD / "CMakeCache.txt").read_text(), re.M)
-)
 _SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|:\d+:\d+: runtime error: ")
 
 type Environment = Mapping[str, str] | None
@@ -103,7 +100,7 @@ class Cluster:
         Cluster.open.remove(self)
         # LeakSanitizer looks only when a program exits in good order.
         for process in reversed(self._processes):
-            process.close(grace=10 if _SANITIZED else 0)
+            process.close(grace=10 if SANITIZED else 0)
         for name, text in self._read_logs():
             if report := _SANITIZER_REPORT.search(text):
                 raise AssertionError(f"{name}:\n{text[max(0, report.start() - 200) :][:8000]}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -11,12 +12,13 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GEOSWEEP_BUILD") or ROOT / "build").resolve()
 FAKE_TRAINER = Path(__file__).resolve().with_name("fake_trainer_script.py")
+_CACHE = (BUILD / "CMakeCache.txt").read_text() if (BUILD / "CMakeCache.txt").exists() else ""
+SANITIZED = bool(re.search(r"^GEOSWEEP_SANITIZERS:\w+=\w", _CACHE, re.M))
 
 
 def has_builtin_trainer() -> bool:
     """False for a build that leaves it out on purpose, as the sanitizer build does."""
-    cache = BUILD / "CMakeCache.txt"
-    return not (cache.exists() and "GEOSWEEP_TRAINER:BOOL=OFF" in cache.read_text())
+    return "GEOSWEEP_TRAINER:BOOL=OFF" not in _CACHE
 
 
 def program(name: str) -> Path:
